@@ -1,0 +1,29 @@
+"""The root of Ratoon's exception tree, and the errors a device can meet."""
+
+
+class RatoonError(Exception):
+    """A failure whose message tells a person what was wrong."""
+
+
+class PhotoError(RatoonError):
+    """The bytes are not a whole picture in a format that Ratoon reads."""
+
+
+class PhotoTooLarge(PhotoError):
+    pass
+
+
+class ModelError(RatoonError):
+    """There is no model, or the file is not a classifier that runs here."""
+
+
+class SyncError(RatoonError):
+    """The server could not be reached, or did not give a usable answer. Trying later may work."""
+
+    def __init__(self, message: str, *, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Refused(RatoonError):
+    """The server will never take this request."""

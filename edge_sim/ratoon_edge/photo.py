@@ -1,0 +1,90 @@
+"""The one path from a photo's bytes to pixels, for devices, training, calibration and the gate alike."""
+
+import contextlib
+import io
+import warnings
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from ratoon_edge.errors import PhotoError, PhotoTooLarge
+
+Pixels = NDArray[np.uint8]
+
+MAX_BYTES = 25 * 1024 * 1024
+MAX_PIXELS = 120_000_000
+# Pillow's JPEG opener also takes a camera's multi-picture MPO files, and gives their first frame.
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
+
+pillow_heif.register_heif_opener()
+# Pillow warns from 89 megapixels; MAX_PIXELS is the limit that holds here.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def decode(photo: bytes, width: int, height: int) -> Pixels:
+    """The whole upright photo in sRGB, stretched to `[height, width, 3]`."""
+    image = _upright(photo, max(width, height))
+    return np.asarray(_srgb(image.resize((width, height), Image.Resampling.BILINEAR)))
+
+
+def preview(photo: bytes, longest_side: int) -> bytes:
+    """An upright sRGB JPEG that carries none of the photo's tags."""
+    image = _upright(photo, longest_side)
+    image.thumbnail((longest_side, longest_side))
+    output = io.BytesIO()
+    Image.fromarray(np.asarray(_srgb(image))).save(output, "JPEG", quality=90)
+    return output.getvalue()
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise PhotoTooLarge(f"the photo is too large: {size / 2**20:.1f} MB, and the limit is 25 MB")
+
+
+def _upright(photo: bytes, at_least: int) -> Image.Image:
+    check_size(len(photo))
+    if not photo:
+        raise PhotoError("the image file is empty")
+    limit = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+    try:
+        image = Image.open(io.BytesIO(photo), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise PhotoTooLarge(f"the photo is too large: {image.width} x {image.height} pixels, and {limit}")
+        image.draft(None, (at_least, at_least))
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _eight_bit(image)
+    except PhotoError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise PhotoTooLarge(f"the photo is too large: {limit}") from error
+    except UnidentifiedImageError as error:
+        raise PhotoError(
+            f"the file is not an image, or its start is cut off; use one of {', '.join(FORMATS)}"
+        ) from error
+    except Exception as error:  # Decoders raise many types for damaged input.
+        raise PhotoError(f"the image is cut off or damaged: {' '.join(str(error).split())}") from error
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """In a mode that resamples correctly, with anything transparent laid on white."""
+    if image.mode.startswith("I"):
+        return Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        flat = Image.new("RGB", image.size, "white")
+        layer = image.convert("RGBA")
+        flat.paste(layer, mask=layer)
+        flat.info = image.info
+        return flat
+    return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
+
+
+def _srgb(image: Image.Image) -> Image.Image:
+    if profile := image.info.get("icc_profile"):
+        # A broken or mismatched profile is ignored, as viewers do.
+        with contextlib.suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+    return image.convert("RGB")
