@@ -1,0 +1,184 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "projects",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("stored_settings", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("increments", sa.Integer(), nullable=False),
+        sa.Column("increments_since_run", sa.Integer(), nullable=False),
+        sa.Column("unsealed", sa.Integer(), nullable=False),
+        sa.Column("unsealed_since", sa.DateTime(), nullable=True),
+        sa.Column("refusals", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("manifest", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_projects"),
+        sa.UniqueConstraint("name", name="uq_projects_name"),
+    )
+    op.create_table(
+        "increments",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("sealed_by", sa.String(), nullable=False),
+        sa.Column("sealed_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_increments_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_increments"),
+        sa.UniqueConstraint("project_id", "number", name="uq_increments_project_id_number"),
+    )
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("started_at", sa.DateTime(), nullable=True),
+        sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.Column("progress", sa.JSON(), nullable=True),
+        sa.Column("result", sa.JSON(), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_jobs_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+    )
+    op.create_index("ix_jobs_project_id_id", "jobs", ["project_id", "id"])
+    op.create_index("ix_jobs_state", "jobs", ["state"])
+    op.create_table(
+        "split_counters",
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("groups", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_split_counters_project_id"),
+        sa.PrimaryKeyConstraint("project_id", "label", name="pk_split_counters"),
+    )
+    op.create_table(
+        "taxa",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("folded", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_taxa_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_taxa"),
+        sa.UniqueConstraint("project_id", "folded", name="uq_taxa_project_id_folded"),
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("note", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("revoked_at", sa.DateTime(), nullable=True),
+        sa.Column("enrolled_by", sa.Integer(), nullable=True),
+        sa.Column("seen_at", sa.DateTime(), nullable=True),
+        sa.Column("running_version", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["enrolled_by"], ["tokens.id"], name="fk_tokens_enrolled_by"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_tokens_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_tokens"),
+        sa.UniqueConstraint("sha256", name="uq_tokens_sha256"),
+    )
+    op.create_index("ix_tokens_project_id_role", "tokens", ["project_id", "role"])
+    op.create_table(
+        "observations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("public_id", sa.String(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("media", sa.JSON(), nullable=False),
+        sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
+        sa.Column("contributor_id", sa.Integer(), nullable=True),
+        sa.Column("received_at", sa.DateTime(), nullable=False),
+        sa.Column("captured_at", sa.String(), nullable=True),
+        sa.Column("latitude", sa.Double(), nullable=True),
+        sa.Column("longitude", sa.Double(), nullable=True),
+        sa.Column("proposed_label", sa.String(), nullable=True),
+        sa.Column("label_source", sa.String(), nullable=True),
+        sa.Column("domain", sa.String(), nullable=True),
+        sa.Column("group_name", sa.String(), nullable=True),
+        sa.Column("group_id", sa.String(), nullable=False),
+        sa.Column("split", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("taxon_id", sa.Integer(), nullable=True),
+        sa.Column("revision", sa.Integer(), nullable=True),
+        sa.Column("increment", sa.Integer(), nullable=True),
+        sa.Column("doubt", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["contributor_id"], ["tokens.id"], name="fk_observations_contributor_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_observations_project_id"),
+        sa.ForeignKeyConstraint(["taxon_id"], ["taxa.id"], name="fk_observations_taxon_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_observations"),
+        sa.UniqueConstraint("project_id", "sha256", name="uq_observations_project_id_sha256"),
+        sa.UniqueConstraint("public_id", name="uq_observations_public_id"),
+    )
+    op.create_index("ix_observations_contributor_id_group_name", "observations", ["contributor_id", "group_name"])
+    op.create_index("ix_observations_project_id_group_id", "observations", ["project_id", "group_id"])
+    op.create_index("ix_observations_project_id_state_id", "observations", ["project_id", "state", "id"])
+    op.create_table(
+        "releases",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("job_id", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("top1", sa.Double(), nullable=False),
+        sa.Column("best_version", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("classes", sa.JSON(), nullable=False),
+        sa.Column("parts", sa.JSON(), nullable=False),
+        sa.Column("provenance", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_releases_job_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_releases_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_releases"),
+        sa.UniqueConstraint("job_id", name="uq_releases_job_id"),
+        sa.UniqueConstraint("project_id", "version", name="uq_releases_project_id_version"),
+    )
+    op.create_table(
+        "fingerprint_bands",
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("band", sa.Integer(), nullable=False),
+        sa.Column("observation_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["observation_id"], ["observations.id"], name="fk_fingerprint_bands_observation_id"),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_fingerprint_bands_project_id"),
+        sa.PrimaryKeyConstraint("project_id", "band", "observation_id", name="pk_fingerprint_bands"),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("contributor_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("observation_id", sa.Integer(), nullable=False),
+        sa.Column("public_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["contributor_id"], ["tokens.id"], name="fk_receipts_contributor_id"),
+        sa.ForeignKeyConstraint(["observation_id"], ["observations.id"], name="fk_receipts_observation_id"),
+        sa.PrimaryKeyConstraint("contributor_id", "key", name="pk_receipts"),
+    )
+    op.create_index("ix_receipts_contributor_id_public_id", "receipts", ["contributor_id", "public_id"])
+    op.create_table(
+        "reviews",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("observation_id", sa.Integer(), nullable=False),
+        sa.Column("reviewer_id", sa.Integer(), nullable=False),
+        sa.Column("decision", sa.String(), nullable=False),
+        sa.Column("taxon_id", sa.Integer(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["observation_id"], ["observations.id"], name="fk_reviews_observation_id"),
+        sa.ForeignKeyConstraint(["reviewer_id"], ["tokens.id"], name="fk_reviews_reviewer_id"),
+        sa.ForeignKeyConstraint(["taxon_id"], ["taxa.id"], name="fk_reviews_taxon_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_reviews"),
+    )
+    op.create_index("ix_reviews_observation_id", "reviews", ["observation_id"])

@@ -1,0 +1,85 @@
+"""Reads a folder that holds one folder of photos for each class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from ratoon.errors import Invalid, explain
+from ratoon.text import Name
+from ratoon_edge.errors import PhotoError
+from ratoon_edge.photo import check_size
+
+# What operating systems and archivers leave beside people's files, with anything whose name starts with a dot.
+CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
+# A data set's own division; Ratoon makes its own, and must not take these for classes.
+PARTS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+
+_name: TypeAdapter[str] = TypeAdapter(Name)
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    path: Path
+    label: str
+    where: str
+
+    def read(self) -> bytes:
+        try:
+            check_size(self.path.stat().st_size)
+            return self.path.read_bytes()
+        except OSError as error:
+            raise PhotoError(f"the file cannot be read: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Skipped:
+    where: str
+    reason: str
+
+
+def scan(root: Path) -> tuple[list[LabelledFile], list[Skipped]]:
+    """Every file under a class's folder, at any depth, in a stable order."""
+    if not root.is_dir():
+        raise Invalid(f"{root} is not a folder; give one that holds a folder of photos for each class")
+    files, skipped = [], []
+    for found in _walk(root, root, frozenset()):
+        if isinstance(found, Skipped):
+            skipped.append(found)
+            continue
+        *folders, _ = found.relative_to(root).parts
+        if len(folders) > 1 and folders[0].lower() in PARTS:
+            del folders[0]
+        where = _where(root, found)
+        try:
+            if folders and (label := _name.validate_python(folders[0])):
+                files.append(LabelledFile(found, label, where))
+            else:
+                skipped.append(Skipped(where, "it is not in a folder named for its class"))
+        except ValidationError as error:
+            skipped.append(Skipped(where, f"its folder's name cannot be a label: {explain(error)}"))
+    if not files:
+        raise Invalid(f"{root} has no class folders with files; expected CLASS/photo.jpg under it")
+    return files, skipped
+
+
+def _walk(root: Path, folder: Path, above: frozenset[Path]) -> Iterator[Path | Skipped]:
+    if (real := folder.resolve()) in above:
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        yield Skipped(_where(root, folder), f"the folder cannot be read: {error.strerror}")
+        return
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name.lower() in CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from _walk(root, entry, above | {real})
+        else:
+            yield entry if entry.is_file() else Skipped(_where(root, entry), "it is not a regular file")
+
+
+def _where(root: Path, path: Path) -> str:
+    return path.relative_to(root).as_posix().encode(errors="backslashreplace").decode()

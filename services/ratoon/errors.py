@@ -1,0 +1,52 @@
+"""The server's errors. Each carries the HTTP status that reports it."""
+
+from pydantic import ValidationError
+
+from ratoon_edge.errors import RatoonError
+
+
+class ServerError(RatoonError):
+    status = 500
+
+
+class Unauthenticated(ServerError):
+    status = 401
+
+
+class Forbidden(ServerError):
+    status = 403
+
+
+class NotFound(ServerError):
+    status = 404
+
+
+class Conflict(ServerError):
+    status = 409
+
+
+class TooLarge(ServerError):
+    status = 413
+
+
+class Invalid(ServerError):
+    status = 422
+
+
+class Unavailable(ServerError):
+    status = 503
+
+
+def explain(error: ValidationError | list[dict[str, object]]) -> str:
+    """Pydantic's findings as one line: each field, what is wrong, and the value."""
+    findings = [dict(item) for item in error.errors()] if isinstance(error, ValidationError) else error
+    lines = []
+    for finding in findings:
+        place, value = finding["loc"], finding.get("input")
+        name = f"{place[-1]}: " if isinstance(place, tuple | list) and place else ""
+        if finding["type"] == "value_error":
+            lines.append(str(finding["msg"]).removeprefix("Value error, "))
+        else:
+            shown = f" (got {value!r:.60})" if isinstance(value, str | int | float) else ""
+            lines.append(f"{name}{finding['msg']}{shown}")
+    return "; ".join(lines)

@@ -1,0 +1,72 @@
+"""Adds the operator's own photos as verified observations. Running it again adds only what is missing."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+
+from ratoon import increments, ingest, projects, reviews, taxa
+from ratoon.class_folders import LabelledFile, Skipped
+from ratoon.ingest import StoredPhoto
+from ratoon.stores import Stores
+from ratoon.submission import Submission
+from ratoon.tables import State
+from ratoon.text import fold
+from ratoon_edge.errors import PhotoError
+
+# Small enough that uploads never wait long for the project's lock.
+BATCH = 64
+
+
+@dataclass
+class ImportReport:
+    imported: int = 0
+    duplicates: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+def import_files(
+    stores: Stores, name: str, files: Sequence[LabelledFile], show: Callable[[int], None] = lambda _: None
+) -> ImportReport:
+    with stores.database.read() as session:
+        projects.find(session, name)
+    report = ImportReport()
+    with ThreadPoolExecutor(2 * stores.config.threads) as threads:
+        for start in range(0, len(files), BATCH):
+            batch = files[start : start + BATCH]
+            stored = threads.map(partial(_store, stores, name), batch)
+            _record(stores, name, list(zip(batch, stored, strict=True)), report)
+            show(start + len(batch))
+    # Sealed once, at the end, so that no run starts on the first few classes alone.
+    with stores.database.write() as session:
+        increments.advance(session, projects.find(session, name, lock=True), stores.clock())
+    return report
+
+
+def _store(stores: Stores, name: str, file: LabelledFile) -> StoredPhoto | Skipped:
+    try:
+        return ingest.store_photo(stores, name, file.read())
+    except PhotoError as error:
+        return Skipped(file.where, str(error))
+
+
+def _record(
+    stores: Stores, name: str, batch: list[tuple[LabelledFile, StoredPhoto | Skipped]], report: ImportReport
+) -> None:
+    now = stores.clock()
+    with stores.database.write() as session:
+        project = projects.find(session, name, lock=True)
+        for file, photo in batch:
+            if isinstance(photo, Skipped):
+                report.skipped.append(photo)
+                continue
+            earlier = ingest.with_content(session, project, photo.sha256)
+            if earlier is None or (earlier.state == State.PENDING and not earlier.doubt):
+                observation = earlier or ingest.add(session, project, photo, Submission(label=file.label), None, now)
+                reviews.settle(project, observation, taxa.resolve(session, project, file.label), now)
+                report.imported += 1
+            elif earlier.taxon and earlier.taxon.folded != fold(file.label):
+                reason = f"the same photo is already in the project as {earlier.taxon.name!r}"
+                report.skipped.append(Skipped(file.where, reason))
+            else:
+                report.duplicates += 1

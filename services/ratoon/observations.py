@@ -1,0 +1,84 @@
+"""Reading observations. `record` alone decides what a reader sees of one."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ratoon.errors import NotFound
+from ratoon.tables import Observation, Receipt, Role, State
+from ratoon.tokens import Caller
+
+
+class Record(BaseModel):
+    id: str
+    state: State
+    sha256: str
+    label: str | None = Field(description="The verified label; until there is one, the proposed label")
+    proposed_label: str | None = None
+    label_source: str | None = None
+    captured_at: str | None = None
+    received_at: datetime | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    group: str | None = None
+    domain: str | None = None
+    doubt: str | None = Field(None, description="Why it came back to the review queue")
+
+
+class Page(BaseModel):
+    items: list[Record]
+    next_cursor: str | None
+
+
+def find(session: Session, caller: Caller, public_id: str) -> Observation:
+    """A device finds only what it holds a receipt for; curators and admins find everything."""
+    query = select(Observation).where(Observation.project_id == caller.project.id)
+    found = None
+    if caller.token.role != Role.DEVICE:
+        found = session.scalar(query.where(Observation.public_id == public_id))
+    receipted = query.join(Receipt).where(Receipt.contributor_id == caller.token.id, Receipt.public_id == public_id)
+    if found := found or session.scalar(receipted.limit(1)):
+        return found
+    raise NotFound(f"there is no observation {public_id!r} that this token may read")
+
+
+def record(observation: Observation, caller: Caller, public_id: str | None = None) -> Record:
+    shared = Record(
+        id=public_id or observation.public_id,
+        state=State(observation.state),
+        sha256=observation.sha256,
+        label=observation.taxon.name if observation.taxon else None,
+    )
+    if caller.token.role == Role.DEVICE and observation.contributor_id != caller.token.id:
+        return shared
+    return shared.model_copy(
+        update={
+            "label": shared.label or observation.proposed_label,
+            "proposed_label": observation.proposed_label,
+            "label_source": observation.label_source,
+            "captured_at": observation.captured_at,
+            "received_at": observation.received_at,
+            "latitude": observation.latitude,
+            "longitude": observation.longitude,
+            "group": observation.group_name,
+            "domain": observation.domain,
+            "doubt": observation.doubt,
+        }
+    )
+
+
+def review_queue(session: Session, caller: Caller, cursor: int, limit: int) -> Page:
+    """Pending observations, oldest first."""
+    found = session.scalars(
+        select(Observation)
+        .where(Observation.project_id == caller.project.id, Observation.state == State.PENDING)
+        .where(Observation.id > cursor)
+        .order_by(Observation.id)
+        .limit(limit + 1)
+    ).all()
+    return Page(
+        items=[record(observation, caller) for observation in found[:limit]],
+        next_cursor=str(found[limit - 1].id) if len(found) > limit else None,
+    )

@@ -1,0 +1,58 @@
+"""Creating, finding and changing projects."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from ratoon import increments, manifest
+from ratoon.errors import Conflict, Invalid, NotFound
+from ratoon.settings import Settings
+from ratoon.tables import Project
+
+# A name is part of URLs and of object keys, on file systems that may ignore case.
+NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
+
+
+def create(session: Session, name: str, changes: Mapping[str, object], now: datetime) -> Project:
+    if not NAME.fullmatch(name):
+        raise Invalid(f"the project name {name!r} must be up to 63 lower-case letters, digits, - and _")
+    project = Project(
+        name=name,
+        stored_settings=Settings().changed(changes).model_dump(),
+        created_at=now,
+        manifest=manifest.render(name, None),
+    )
+    session.add(project)
+    try:
+        session.flush()
+    except IntegrityError as error:
+        raise Conflict(f"the project {name!r} exists already") from error
+    return project
+
+
+def find(session: Session, name: str, *, lock: bool = False) -> Project:
+    query = select(Project).where(Project.name == name)
+    # key_share makes this FOR NO KEY UPDATE, which does not wait for rows that merely refer to the project.
+    project = session.scalar(query.with_for_update(key_share=True) if lock else query)
+    if project is None:
+        raise NotFound(f"there is no project {name!r}; `ratoon project list` shows those that exist")
+    return project
+
+
+def names(session: Session) -> list[str]:
+    return list(session.scalars(select(Project.name).order_by(Project.name)))
+
+
+def change(session: Session, name: str, changes: Mapping[str, object], now: datetime) -> Project:
+    project = find(session, name, lock=True)
+    project.stored_settings = project.settings.changed(changes).model_dump()
+    increments.advance(session, project, now)
+    return project
+
+
+def describe(project: Project) -> dict[str, object]:
+    return {"name": project.name, **project.settings.model_dump()}

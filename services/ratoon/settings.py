@@ -1,0 +1,67 @@
+"""A project's settings: the one definition behind the command, the admin route and the reference page."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ratoon.errors import Invalid, explain
+from ratoon.text import Text
+
+StrategyName = Literal["refit", "naive"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    task: Literal["classify"] = Field("classify", description="What the model predicts")
+    strategy: StrategyName = Field("refit", description="How a run learns")
+    k: int = Field(2, ge=1, le=10**6, description="Every K-th increment starts a run")
+    increment_size: int = Field(100, ge=1, le=10**9, description="Verified observations that seal an increment")
+    increment_days: float = Field(
+        14, gt=0, le=36500, description="Days after which a part-filled increment is sealed anyway"
+    )
+    holdout_share: float = Field(0.2, gt=0, le=0.5, description="Share of new groups that only the gate sees")
+    calibration_share: float = Field(
+        0.05, ge=0, le=0.3, description="Share of new groups kept for early stopping and for scaling scores"
+    )
+    min_class_photos: int = Field(3, ge=1, description="Training photos that a class needs to enter the model")
+
+    gate_rule: Literal["near_best", "meets_incumbent"] = Field(
+        "near_best", description="near_best: within gate_tolerance of the best release; meets_incumbent: paper 1's rule"
+    )
+    gate_tolerance: float = Field(
+        0.01, ge=0, le=1, description="Top-1 that a candidate may lose to the best release (0.01 is a point)"
+    )
+
+    backbone: Text | None = Field(None, description="A timm model name; unset, the strategy chooses")
+    backbone_weights: Text | None = Field(
+        None, description="A .safetensors file on the worker, read instead of downloading the backbone"
+    )
+    image_size: int = Field(224, ge=16, le=1024, description="Side of the model's input, in pixels")
+    precision: Literal["int8", "fp16"] = Field("int8", description="Number format of the artifact")
+    seed: int = Field(42, ge=0, lt=2**32, description="Seed for sampling, augmentation and new weights")
+
+    base_epochs: int = Field(8, ge=1, description="Gradient strategies: epochs of the first run")
+    update_epochs: int = Field(3, ge=1, description="Gradient strategies: epochs of each later run")
+    learning_rate: float = Field(1e-4, gt=0, description="Gradient strategies: Adam's learning rate")
+    batch_size: int = Field(16, ge=2, le=4096, description="Gradient strategies: photos in a step")
+    patience: int = Field(
+        2, ge=1, description="Gradient strategies: epochs without a lower calibration loss before stopping"
+    )
+
+    @model_validator(mode="after")
+    def _weights_are_no_pickle(self) -> Self:
+        if self.backbone_weights and not self.backbone_weights.endswith(".safetensors"):
+            raise ValueError(f"backbone_weights is {self.backbone_weights!r}; it must be a .safetensors file")
+        return self
+
+    def changed(self, changes: Mapping[str, object]) -> Self:
+        for name in changes.keys() - type(self).model_fields.keys():
+            close = difflib.get_close_matches(name, type(self).model_fields, n=1)
+            raise Invalid(f"there is no setting {name!r}" + (f"; did you mean {close[0]}?" if close else ""))
+        try:
+            return self.model_validate(self.model_dump() | dict(changes))
+        except ValidationError as error:
+            raise Invalid(explain(error)) from error

@@ -1,0 +1,117 @@
+"""Where a project stands, for `ratoon status` and the admin route."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from ratoon import fleet, increments, jobs, readiness, releases
+from ratoon.tables import Job, JobState, Observation, Project, State
+
+RECENT_RUNS = 20
+
+
+class RunRecord(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    request: dict[str, Any]
+    state: JobState
+    attempts: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    progress: dict[str, Any] | None
+    result: dict[str, Any] | None
+    error: str | None
+
+
+class ReleaseRecord(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    version: int
+    created_at: datetime
+    top1: float = Field(description="On the holdout as it was then")
+    sha256: str
+    size: int
+    job_id: int = Field(serialization_alias="run")
+
+
+class Increments(BaseModel):
+    sealed: int
+    unsealed: int = Field(description="Verified observations in the open increment")
+    until_next_run: int = Field(description="Verified observations that would start a run")
+
+
+class Status(BaseModel):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    name: str
+    version: int = Field(description="0 until the first release")
+    needs: list[str] = Field(description="What stands between the project and its first release")
+    warnings: list[str]
+    observations: dict[str, int]
+    increments: Increments
+    runs: list[RunRecord] = Field(description="The latest, newest first")
+    releases: list[ReleaseRecord]
+    fleet: dict[int, int] = Field(description="Devices seen in the last 30 days, by the version they run")
+
+
+def status(session: Session, project: Project, now: datetime) -> Status:
+    counts = session.execute(
+        select(Observation.state, func.count()).where(Observation.project_id == project.id).group_by(Observation.state)
+    )
+    by_state = {state.value: 0 for state in State} | {state: number for state, number in counts}  # noqa: C416
+    runs = session.scalars(
+        select(Job).where(Job.project_id == project.id).order_by(Job.id.desc()).limit(RECENT_RUNS)
+    ).all()
+    return Status(
+        name=project.name,
+        version=project.version,
+        needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
+        warnings=_warnings(session, project, list(runs), now),
+        observations=by_state,
+        increments=Increments(
+            sealed=project.increments, unsealed=project.unsealed, until_next_run=increments.until_next_run(project)
+        ),
+        runs=[RunRecord.model_validate(run) for run in runs],
+        releases=[ReleaseRecord.model_validate(release) for release in releases.listed(session, project)],
+        fleet=fleet.by_version(session, project, now),
+    )
+
+
+def _needs(session: Session, project: Project, pending: int, runs: list[Job]) -> list[str]:
+    needs = readiness.needs(session, project)
+    if any(run.state in jobs.UNFINISHED for run in runs):
+        needs.append("the run that is queued or under way to finish")
+    else:
+        more = increments.until_next_run(project)
+        needs.append(f"a run, which {more} more verified observations or `ratoon train {project.name}` will start")
+    if pending:
+        needs.append(f"a curator: {pending} observations wait for review")
+    return needs
+
+
+def _warnings(session: Session, project: Project, runs: list[Job], now: datetime) -> list[str]:
+    warnings = [
+        f"run {run.id} failed: {run.error}"
+        for run in runs
+        if run.error and (run.state in jobs.UNFINISHED or run is runs[0])
+    ]
+    overdue = session.execute(jobs.claimable(now).where(Job.project_id == project.id)).first()
+    if overdue and (now - session.get_one(Job, overdue[0]).due_at).total_seconds() > 60:
+        warnings.append(f"run {overdue[0]} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
+    if project.refusals:
+        warnings.append(f"the gate has refused the last {project.refusals} candidates; the runs give its reasons")
+    doubted = session.scalar(
+        select(func.count()).where(
+            Observation.project_id == project.id, Observation.state == State.PENDING, Observation.doubt.is_not(None)
+        )
+    )
+    if doubted:
+        warnings.append(
+            f"{doubted} observations with suspect labels went back to review; training goes on without them"
+        )
+    return warnings

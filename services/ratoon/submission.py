@@ -1,0 +1,43 @@
+"""What a contributor says about a photo, checked before anything is stored."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from ratoon.errors import Invalid
+from ratoon.text import Name, Text
+
+# Covers a phone whose time is right but whose zone is wrong.
+CLOCK_SLACK = timedelta(days=2)
+
+
+class Submission(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    id: Text | None = Field(None, description="The device's idempotency key, made at capture")
+    captured_at: datetime | None = Field(None, description="ISO 8601, best with an offset")
+    latitude: float | None = None
+    longitude: float | None = None
+    label: Name | None = Field(None, description="The proposed label; one that is not known is kept")
+    label_source: Name | None = Field(None, description="`user`, or `model` if picked from its suggestions")
+    group: Name | None = Field(None, description="The same for this device's photos of one plant")
+    domain: Name | None = Field(None, description="A site, crop or camera")
+
+    @model_validator(mode="after")
+    def _check_position(self) -> Self:
+        if (self.latitude is None) != (self.longitude is None):
+            raise ValueError("only one of latitude and longitude was sent; send both or neither")
+        if self.latitude is not None and abs(self.latitude) > 90:
+            raise ValueError(f"latitude {self.latitude} is outside -90..90; are latitude and longitude swapped?")
+        if self.longitude is not None and abs(self.longitude) > 180:
+            raise ValueError(f"longitude {self.longitude} is outside -180..180")
+        if self.latitude == self.longitude == 0:
+            # Android blanks a hidden position to zeros.
+            self.latitude = self.longitude = None
+        return self
+
+    def check_time(self, now: datetime) -> None:
+        when = self.captured_at
+        if when and when.replace(tzinfo=when.tzinfo or UTC) > now + CLOCK_SLACK:
+            raise Invalid(f"captured_at {when.isoformat()} is in the future; is the device's clock right?")

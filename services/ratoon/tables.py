@@ -1,0 +1,251 @@
+"""The database's tables. Only `ratoon_migrations` creates or changes them."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, MetaData, TypeDecorator, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from ratoon.settings import Settings
+
+
+class Role(StrEnum):
+    ENROL = "enrol"
+    DEVICE = "device"
+    CURATOR = "curator"
+    ADMIN = "admin"
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    VERIFIED = "verified"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    CALIBRATION = "calibration"
+    HOLDOUT = "holdout"
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Instant(TypeDecorator[datetime]):
+    """Kept as UTC without a zone, so that neither the database's zone nor the server's matters."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        datetime: Instant,
+        float: Double,
+        dict[str, Any]: JSON(none_as_null=True),
+        dict[str, str]: JSON,
+        list[int]: JSON,
+    }
+
+
+class Project(Base):
+    """Every change to a project's data holds this row's lock."""
+
+    __tablename__ = "projects"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    stored_settings: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime]
+    # Counts changes to the verified data, so that a run can tell what is new.
+    revision: Mapped[int] = mapped_column(default=0)
+    increments: Mapped[int] = mapped_column(default=0)
+    increments_since_run: Mapped[int] = mapped_column(default=0)
+    unsealed: Mapped[int] = mapped_column(default=0)
+    unsealed_since: Mapped[datetime | None]
+    refusals: Mapped[int] = mapped_column(default=0)
+    version: Mapped[int] = mapped_column(default=0)
+    manifest: Mapped[bytes]
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.stored_settings)
+
+
+class OfProject:
+    id: Mapped[int] = mapped_column(primary_key=True, sort_order=-2)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), sort_order=-1)
+
+
+class Token(OfProject, Base):
+    __tablename__ = "tokens"
+    __table_args__ = (Index(None, "project_id", "role"),)
+
+    role: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    note: Mapped[str]
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+    enrolled_by: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    seen_at: Mapped[datetime | None]
+    running_version: Mapped[int | None]
+
+
+class Taxon(OfProject, Base):
+    __tablename__ = "taxa"
+    __table_args__ = (UniqueConstraint("project_id", "folded"),)
+
+    name: Mapped[str]
+    folded: Mapped[str]
+
+
+class Observation(OfProject, Base):
+    __tablename__ = "observations"
+    __table_args__ = (
+        UniqueConstraint("project_id", "sha256"),
+        Index(None, "project_id", "state", "id"),
+        Index(None, "project_id", "group_id"),
+        Index(None, "contributor_id", "group_name"),
+    )
+
+    public_id: Mapped[str] = mapped_column(unique=True)
+    sha256: Mapped[str]
+    # The hash of each picture, by role.
+    media: Mapped[dict[str, str]]
+    fingerprint: Mapped[bytes | None]
+    # Unset for the operator's imports.
+    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    received_at: Mapped[datetime]
+    # ISO 8601 text, which keeps the offset as well as the instant.
+    captured_at: Mapped[str | None]
+    latitude: Mapped[float | None]
+    longitude: Mapped[float | None]
+    proposed_label: Mapped[str | None]
+    label_source: Mapped[str | None]
+    domain: Mapped[str | None]
+    group_name: Mapped[str | None]
+    group_id: Mapped[str]
+    split: Mapped[str]
+    state: Mapped[str]
+    taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    # The project's revision when the verdict last changed, and the increment that the observation fell into.
+    revision: Mapped[int | None]
+    increment: Mapped[int | None]
+    # Why it is back in the review queue.
+    doubt: Mapped[str | None]
+
+    taxon: Mapped[Taxon | None] = relationship(lazy="joined")
+
+
+class Receipt(Base):
+    """Ties a contributor's idempotency key to an observation, and to the id that they were told."""
+
+    __tablename__ = "receipts"
+    __table_args__ = (Index(None, "contributor_id", "public_id"),)
+
+    contributor_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"))
+    public_id: Mapped[str]
+
+    observation: Mapped[Observation] = relationship()
+
+
+class FingerprintBand(Base):
+    """The index that finds near-duplicates."""
+
+    __tablename__ = "fingerprint_bands"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    band: Mapped[int] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), primary_key=True)
+
+
+class SplitCounter(Base):
+    __tablename__ = "split_counters"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    groups: Mapped[int]
+
+
+class Review(Base):
+    """Append-only."""
+
+    __tablename__ = "reviews"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)
+    reviewer_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    decision: Mapped[str]
+    taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    created_at: Mapped[datetime]
+
+
+class Increment(OfProject, Base):
+    __tablename__ = "increments"
+    __table_args__ = (UniqueConstraint("project_id", "number"),)
+
+    number: Mapped[int]
+    size: Mapped[int]
+    sealed_by: Mapped[str]
+    sealed_at: Mapped[datetime]
+
+
+class Job(OfProject, Base):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state"), Index(None, "project_id", "id"))
+
+    kind: Mapped[str]
+    request: Mapped[dict[str, Any]]
+    state: Mapped[str]
+    # Raised by every claim, so it is also the fencing token.
+    attempts: Mapped[int] = mapped_column(default=0)
+    # When a queued job may start, or when a running job's lease ends.
+    due_at: Mapped[datetime]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    progress: Mapped[dict[str, Any] | None]
+    result: Mapped[dict[str, Any] | None]
+    error: Mapped[str | None]
+
+
+class Release(OfProject, Base):
+    __tablename__ = "releases"
+    __table_args__ = (UniqueConstraint("project_id", "version"),)
+
+    version: Mapped[int]
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    created_at: Mapped[datetime]
+    sha256: Mapped[str]
+    size: Mapped[int]
+    top1: Mapped[float]
+    # The release that scored highest in this one's gate, itself included.
+    best_version: Mapped[int]
+    revision: Mapped[int]
+    # The taxon behind each output; later releases only append.
+    classes: Mapped[list[int]]
+    # Hashes of the stored objects that hold the strategy's state, and of the record of what made it.
+    parts: Mapped[dict[str, str]]
+    provenance: Mapped[str]
