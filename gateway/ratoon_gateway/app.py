@@ -1,0 +1,32 @@
+"""Puts the gateway together."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+
+from ratoon import broker
+from ratoon.stores import Stores
+from ratoon_gateway import admin, curation, delivery, enrolment, health, identify, problems, uploads
+
+
+def create_app(stores: Stores) -> FastAPI:
+    app = FastAPI(title="Ratoon", version=version("ratoon"), lifespan=_lifespan, redoc_url=None)
+    app.state.stores = stores
+    app.state.wake = partial(broker.wake, broker.celery_app(stores.config))
+    for module in (uploads, curation, delivery, identify, enrolment, admin, health):
+        app.include_router(module.router)
+    problems.install(app)
+    app.add_middleware(health.Timed)
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    with tempfile.TemporaryDirectory(prefix="ratoon-artifacts-") as cache:
+        app.state.cache = Path(cache)
+        yield

@@ -1,0 +1,15 @@
+"""The route by which an app gets a token of its own."""
+
+from ratoon import tokens
+from ratoon.tables import Role
+from ratoon.tokens import Issued
+from ratoon_gateway.access import Authorised, WithStores, project_router
+
+router = project_router("devices", Role.ENROL)
+
+
+@router.post("/devices", status_code=201)
+def enrol(caller: Authorised, stores: WithStores) -> Issued:
+    """Takes an enrolment key as the bearer token, and answers with a new device token."""
+    with stores.database.write() as session:
+        return tokens.issue(session, caller.project, Role.DEVICE, stores.clock(), enrolled_by=caller.token.id)
