@@ -1,0 +1,85 @@
+"""Converts an encoder to TFLite: the one slow step of an export."""
+
+import os
+
+import numpy as np
+import torch
+from ai_edge_quantizer import algorithm_manager, calibrator, qtyping, quantizer, recipe, recipe_manager
+from ai_edge_quantizer.utils import qsv_utils
+from torch import Tensor, nn
+
+from ratoon_edge.photo import Pixels
+from ratoon_edge.runtime import FLOAT_CENTRE
+from ratoon_trainer import network
+from ratoon_trainer.candidate import Candidate, Spec
+from ratoon_trainer.export.flatbuffer import Editor, Op, Type
+from ratoon_trainer.network import Encoder
+from ratoon_trainer.pool import Pool, spread
+
+# Enough to find each activation's range; more only meets outliers, which coarsen the grid.
+RANGE_PHOTOS = 48
+
+
+def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
+    """A new candidate, which still lacks a head."""
+    pool.photos.progress("converting", 0, 1)
+    encoder = encoder.cpu().eval()
+    if spec.precision == "int8":
+        pictures = [pool.photos.pixels(sample.photo, spec.image_size) for sample in spread(pool.train, RANGE_PHOTOS)]
+        content = _int8(_convert(encoder, spec.image_size), pictures, pool.photos.threads)
+    else:
+        content = _fp16(_convert(_FromUnitRange(encoder).eval(), spec.image_size))
+    return Candidate(pool.shelf).with_parts(spec=spec, weights=network.serialise(encoder), encoder=content)
+
+
+class _FromUnitRange(nn.Module):
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, image: Tensor) -> Tensor:
+        features: Tensor = self.encoder(image * FLOAT_CENTRE + FLOAT_CENTRE)
+        return features
+
+
+def _convert(module: nn.Module, size: int) -> bytes:
+    # Both are read on import. JAX only lowers operators here, and must not take the GPU from torch.
+    os.environ.setdefault("LITERT_TORCH_SHOW_PROGRESS", "n")
+    os.environ.setdefault("JAX_PLATFORMS", "cpu")
+    import litert_torch
+
+    return bytes(litert_torch.convert(module, sample_kwargs={"image": torch.zeros(1, size, size, 3)}).model_content())
+
+
+def _int8(content: bytes, pictures: list[Pixels], threads: int) -> bytes:
+    manager = recipe_manager.RecipeManager()
+    manager.load_quantization_recipe(recipe.static_wi8_ai8())
+    # The default is a moving average of ranges, which clips the very activations that tell species apart.
+    ranges = calibrator.Calibrator(content, num_threads=threads, qsv_update_func=qsv_utils.min_max_update)
+    inputs = [{"image": picture[None].astype(np.float32)} for picture in pictures]
+    # One black and one white pixel make every grid before the first convolution cover all of 0..255.
+    inputs[0]["image"][0, 0, :2] = [[0], [255]]
+    ranges.calibrate({"serving_default": inputs}, manager)
+    editor = Editor(_quantise(quantizer.Quantizer(content, recipe.static_wi8_ai8()), ranges.get_model_qsvs()))
+    # MediaPipe refuses an int8 input, so the graph takes uint8 and shifts it.
+    signed = editor.graph.inputs[0]
+    image = editor.tensor("image", Type.UINT8, editor.graph.tensors[signed].shape, scale=1.0)
+    editor.operator(Op.QUANTIZE, [image], signed, first=True)
+    editor.set_input(image, "image")
+    return editor.content()
+
+
+def _fp16(content: bytes) -> bytes:
+    halver = quantizer.Quantizer(content)
+    halves = qtyping.TensorQuantizationConfig(num_bits=16, dtype=qtyping.TensorDataType.FLOAT)
+    config = qtyping.OpQuantizationConfig(
+        weight_tensor_config=halves, compute_precision=qtyping.ComputePrecision.FLOAT, explicit_dequantize=True
+    )
+    halver.update_quantization_recipe(
+        ".*", qtyping.TFLOperationName.ALL_SUPPORTED, config, algorithm_manager.AlgorithmName.FLOAT_CASTING
+    )
+    return Editor(_quantise(halver, None)).content()
+
+
+def _quantise(tool: quantizer.Quantizer, ranges: object) -> bytes:
+    return bytes(tool.quantize(ranges, enable_progress_bar=False, enable_progress_report=False).quantized_model)

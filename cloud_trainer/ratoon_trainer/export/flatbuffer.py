@@ -1,0 +1,71 @@
+"""Edits a TFLite graph in memory."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+from numpy.typing import ArrayLike, NDArray
+
+Op = schema.BuiltinOperator
+Type = schema.TensorType
+
+
+class Editor:
+    def __init__(self, content: bytes) -> None:
+        # This also inlines weights that the quantizer left outside the flatbuffer, where the zip will go.
+        self.model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+        (self.graph,) = self.model.subgraphs
+
+    def content(self) -> bytes:
+        return bytes(flatbuffer_utils.convert_object_to_bytearray(self.model))
+
+    def buffer(self, data: bytes) -> int:
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8)))
+        return len(self.model.buffers) - 1
+
+    def tensor(
+        self,
+        name: str,
+        kind: int,
+        shape: Sequence[int],
+        *,
+        data: NDArray[Any] | None = None,
+        scale: ArrayLike | None = None,
+        zero_point: int = 0,
+    ) -> int:
+        tensor = schema.TensorT(name=name.encode(), type=kind, shape=list(shape))
+        if data is not None:
+            tensor.buffer = self.buffer(data.tobytes())
+        if scale is not None:
+            scales = np.atleast_1d(np.asarray(scale, np.float32))
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=scales, zeroPoint=np.full(len(scales), zero_point, np.int64)
+            )
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def operator(
+        self, code: int, inputs: list[int], output: int, options: Any = None, *, version: int = 1, first: bool = False
+    ) -> int:
+        """Adds an operator, and returns its output."""
+        codes = self.model.operatorCodes
+        known = [(flatbuffer_utils.get_builtin_code_from_operator_code(one), one.version) for one in codes]
+        if (code, version) not in known:
+            known.append((code, version))
+            codes.append(schema.OperatorCodeT(builtinCode=code, deprecatedBuiltinCode=code, version=version))
+        operator = schema.OperatorT(opcodeIndex=known.index((code, version)), inputs=inputs, outputs=[output])
+        if options is not None:
+            operator.builtinOptions = options
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
+        self.graph.operators.insert(0 if first else len(self.graph.operators), operator)
+        return output
+
+    def set_input(self, tensor: int, name: str) -> None:
+        self.graph.inputs = [tensor]
+        self.model.signatureDefs[0].inputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]
+
+    def set_output(self, tensor: int, name: str) -> None:
+        self.graph.outputs = [tensor]
+        self.model.signatureDefs[0].outputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]

@@ -1,0 +1,93 @@
+"""TFLite metadata, as MediaPipe reads it: a flatbuffer inside the model, and an uncompressed zip after it."""
+
+import io
+import json
+import zipfile
+from collections.abc import Mapping
+from typing import Any
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE
+from ratoon_edge.runtime import FLOAT_CENTRE
+from ratoon_trainer.export.flatbuffer import Editor, Type
+
+# A table maps field numbers, from TFLite's metadata_schema.fbs, to values. Every int is a one-byte enum.
+Table = dict[int, Any]
+FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2
+NORMALIZATION_OPTIONS = 1
+RGB = 1
+DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2
+
+
+def add_metadata(content: bytes, task: str, taxa: Mapping[int, str]) -> bytes:
+    editor = Editor(content)
+    image = editor.graph.tensors[editor.graph.inputs[0]]
+    mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
+    entry = schema.MetadataT(name=b"TFLITE_METADATA", buffer=editor.buffer(_pack(_model_metadata(mean, std))))
+    editor.model.metadata = [*(editor.model.metadata or []), entry]
+    description = {
+        "format": FORMAT,
+        "task": task,
+        "inputs": [
+            {
+                "name": "image",
+                "shape": [int(side) for side in image.shape],
+                "dtype": "float32" if image.type == Type.FLOAT32 else "uint8",
+                "mean": mean,
+                "std": std,
+                "resize": "stretch",
+            }
+        ],
+        "taxa": [{"id": taxon, "name": name} for taxon, name in taxa.items()],
+        "thresholds": {},
+    }
+    file = io.BytesIO(editor.content())
+    with zipfile.ZipFile(file, "a") as files:
+        # ZipInfo's fixed date keeps the bytes repeatable.
+        files.writestr(zipfile.ZipInfo(LABELS_FILE), "".join(f"{name}\n" for name in taxa.values()))
+        files.writestr(zipfile.ZipInfo(DESCRIPTION_FILE), json.dumps(description, ensure_ascii=False))
+    return file.getvalue()
+
+
+def _model_metadata(mean: float, std: float) -> Table:
+    def associated_file(name: str, kind: int) -> Table:
+        return {0: name, 2: kind}
+
+    def tensor(name: str, kind: int, properties: Table, units: list[Table], files: list[Table]) -> Table:
+        return {0: name, 3: {0: kind, 1: properties}, 4: units, 6: files}
+
+    normalise = {0: NORMALIZATION_OPTIONS, 1: {0: np.array([mean], np.float32), 1: np.array([std], np.float32)}}
+    image = tensor("image", IMAGE_PROPERTIES, {0: RGB}, [normalise], [])
+    labels = associated_file(LABELS_FILE, TENSOR_AXIS_LABELS)
+    subgraph = {2: [image], 3: [tensor("probabilities", FEATURE_PROPERTIES, {}, [], [labels])]}
+    return {0: "Ratoon classifier", 3: [subgraph], 6: [associated_file(DESCRIPTION_FILE, DESCRIPTIONS)], 7: "1.0.0"}
+
+
+def _pack(root: Table) -> bytes:
+    builder = flatbuffers.Builder()
+
+    def write(value: Any) -> Any:
+        if isinstance(value, str):
+            return builder.CreateString(value)
+        if isinstance(value, np.ndarray):
+            return builder.CreateNumpyVector(value)
+        if isinstance(value, list):
+            items = [write(item) for item in value]
+            builder.StartVector(4, len(items), 4)
+            for item in reversed(items):
+                builder.PrependUOffsetTRelative(item)
+            return builder.EndVector()
+        offsets = {number: write(field) for number, field in value.items() if not isinstance(field, int)}
+        builder.StartObject(max(value, default=-1) + 1)
+        for number, field in value.items():
+            if number in offsets:
+                builder.PrependUOffsetTRelativeSlot(number, offsets[number], 0)
+            else:
+                builder.PrependUint8Slot(number, field, 0)
+        return builder.EndObject()
+
+    builder.Finish(write(root), file_identifier=b"M001")
+    return bytes(builder.Output())

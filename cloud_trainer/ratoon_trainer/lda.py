@@ -1,0 +1,51 @@
+"""Shrinkage linear discriminant analysis from sums alone, so that photos can be added and taken out exactly."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import NDArray
+
+from ratoon_trainer.candidate import Floats
+
+# How far the covariance is drawn towards a sphere.
+SHRINKAGE = 0.2
+
+
+@dataclass
+class Statistics:
+    counts: NDArray[np.int64]
+    sums: NDArray[np.float64]
+    moments: NDArray[np.float64]
+
+    @classmethod
+    def empty(cls, width: int) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros((0, width)), np.zeros((width, width)))
+
+    def grow(self, classes: int) -> None:
+        more = classes - len(self.counts)
+        self.counts = np.pad(self.counts, (0, more))
+        self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+
+    def add(self, features: Floats, targets: NDArray[np.int64], sign: int = 1) -> None:
+        """With `sign` -1, takes out photos that were added before."""
+        rows = features.astype(np.float64)
+        np.add.at(self.counts, targets, sign)
+        np.add.at(self.sums, targets, sign * rows)
+        self.moments += sign * (rows.T @ rows)
+
+
+def solve(statistics: Statistics) -> tuple[Floats, Floats]:
+    """Weight and bias, with equal priors: how often a species is photographed says little about the next photo."""
+    present = statistics.counts > 0
+    means = statistics.sums / np.maximum(statistics.counts, 1)[:, None]
+    covariance = (statistics.moments - statistics.sums.T @ means) / statistics.counts.sum()
+    centre = means[present].mean(axis=0)
+    offsets = np.where(present[:, None], means - centre, 0.0)
+    # The second term keeps the matrix invertible when each class's photos are all alike.
+    variance = np.trace(covariance) / len(covariance) + 1e-6 * np.mean(offsets**2) + 1e-12
+    covariance *= 1 - SHRINKAGE
+    covariance[np.diag_indices_from(covariance)] += SHRINKAGE * variance
+    weight = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance, overwrite_a=True), offsets.T).T
+    return weight, -weight @ centre - 0.5 * np.einsum("cd,cd->c", weight, offsets)

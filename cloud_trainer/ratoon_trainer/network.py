@@ -1,0 +1,106 @@
+"""A network is a timm encoder from pixels to features, plus a linear head."""
+
+from pathlib import Path
+from typing import Any, TypeGuard
+
+import safetensors.torch
+import timm
+import torch
+from torch import Tensor, nn
+
+from ratoon.errors import Invalid, Unavailable
+from ratoon.settings import Settings
+from ratoon_trainer.candidate import Candidate, Head, Spec
+
+
+class Encoder(nn.Module):
+    """Takes `[batch, height, width, 3]` pixels in 0..255, and normalises them as its weights expect."""
+
+    mean: Tensor
+    gain: Tensor
+
+    def __init__(self, spec: Spec, *, pretrained: bool = False, file: str | None = None) -> None:
+        super().__init__()
+        options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+        if file:
+            options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
+        if _config(spec.backbone).fixed_input_size:
+            options["img_size"] = spec.image_size
+        backbone: Any = timm.create_model(spec.backbone, **options)
+        self.backbone = backbone
+        self.width = int(backbone.head_hidden_size)
+        config = backbone.pretrained_cfg
+        self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
+        self.register_buffer("gain", 1 / (255 * torch.tensor(config["std"])))
+
+    def forward(self, image: Tensor) -> Tensor:
+        # The permuted tensor is already channels-last in memory, which is what convolutions run fastest on.
+        features: Tensor = self.backbone(((image - self.mean) * self.gain).permute(0, 3, 1, 2))
+        return features
+
+
+class Network(nn.Module):
+    def __init__(self, encoder: Encoder, outputs: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = nn.Linear(encoder.width, outputs)
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.encoder(image))
+        return logits
+
+    def inherit(self, head: Head) -> None:
+        """Takes over an earlier head. Classes that are new keep their random start."""
+        with torch.no_grad():
+            self.head.weight[: len(head.bias)] = torch.tensor(head.weight)
+            self.head.bias[: len(head.bias)] = torch.tensor(head.bias)
+
+
+def continues(previous: Candidate | None, spec: Spec) -> TypeGuard[Candidate]:
+    """Whether the previous release's weights fit `spec`."""
+    if previous is None or previous.spec.backbone != spec.backbone:
+        return False
+    return previous.spec.image_size == spec.image_size or not _config(spec.backbone).fixed_input_size
+
+
+def starting_point(previous: Candidate | None, spec: Spec, settings: Settings) -> Encoder:
+    if continues(previous, spec):
+        return restore(spec, previous.read("weights"))
+    return pretrained(spec, settings.backbone_weights)
+
+
+def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") -> Encoder:
+    """Never falls back to random weights."""
+    _config(spec.backbone)
+    if file and not Path(file).is_file():
+        raise Invalid(f"{setting} is {file}, and the worker has no such file")
+    try:
+        return Encoder(spec, pretrained=True, file=file)
+    except Exception as error:  # timm, the hub client and safetensors each raise their own.
+        cause = " ".join(str(error).split())[:200]
+        if file:
+            raise Invalid(f"{setting} ({file}) does not hold weights for {spec.backbone}: {cause}") from error
+        raise Unavailable(
+            f"the weights of {spec.backbone} could not be downloaded; put its model.safetensors on the worker"
+            f" and name that file in the project setting {setting} ({cause})"
+        ) from error
+
+
+def restore(spec: Spec, weights: bytes) -> Encoder:
+    encoder = Encoder(spec)
+    encoder.load_state_dict(safetensors.torch.load(weights))
+    return encoder
+
+
+def serialise(encoder: Encoder) -> bytes:
+    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in encoder.state_dict().items()})
+
+
+def _config(name: str) -> Any:
+    # Only timm's own registry is consulted, so a setting cannot make the worker fetch from anywhere else.
+    try:
+        if timm.is_model(name) and (config := timm.models.get_pretrained_cfg(name)):
+            return config
+    except RuntimeError:
+        pass
+    raise Invalid(f"timm has no pretrained model named {name!r}; `timm.list_pretrained()` gives the names")
