@@ -1,0 +1,3 @@
+from ratoon_cli.main import main
+
+main()

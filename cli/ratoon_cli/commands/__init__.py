@@ -1,0 +1,1 @@
+"""Each module holds the commands for one subject."""

@@ -1,0 +1,120 @@
+"""`ratoon demo`"""
+
+import os
+import re
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ratoon_cli import overrides, processes
+from ratoon_cli.commands.services import LISTENING
+from ratoon_cli.terminal import AsJson, note, print_json, print_table, progress
+from ratoon_edge.errors import RatoonError
+
+if TYPE_CHECKING:
+    from ratoon.stores import Stores
+
+app = typer.Typer()
+
+SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS = 6, 50
+SYNTHETIC_NOTE = "The photos are synthetic drawings, so their accuracy says nothing about real plants."
+
+
+@app.command()
+def demo(
+    photos: Annotated[Path | None, typer.Argument(help="A folder of class folders. Default: synthetic leaves.")] = None,
+    devices: Annotated[int, typer.Option(min=1, max=500, help="Simulated devices.")] = 8,
+    seed: Annotated[int, typer.Option(help="For the division of the photos, and for the links.")] = 42,
+    setting: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A project setting.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the whole loop in a scratch home, with a simulated fleet and curator."""
+    from ratoon.config import Config
+    from ratoon.stores import Stores
+
+    # An exit, unlike the default, stops the server and removes the scratch home.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    # The scratch home must never reach an operator's real stores.
+    for name in [name for name in os.environ if name.upper().startswith("RATOON_") and name != "RATOON_THREADS"]:
+        del os.environ[name]
+    with tempfile.TemporaryDirectory(prefix="ratoon-demo-") as scratch:
+        os.environ.update(RATOON_HOME=f"{scratch}/home", RATOON_SWEEP_SECONDS="1")
+        with Stores(Config()) as stores, _server(Path(scratch) / "server.log") as url:
+            report = play(stores, url, "demo", photos, setting or [], devices=devices, updates=4, seed=seed)
+    if as_json:
+        print_json(report)
+    else:
+        print_report(report)
+    if report["stored"] != report["captured"] or report["devices_current"] != report["devices"]:
+        raise RatoonError("the demo ended with observations missing or devices behind")
+
+
+def play(
+    stores: "Stores",
+    url: str,
+    name: str,
+    photos: Path | None,
+    settings: list[str],
+    *,
+    devices: int,
+    updates: int,
+    seed: int,
+) -> dict[str, Any]:
+    from ratoon import class_folders
+    from ratoon_sim import cast, synthetic
+    from ratoon_sim.demo import Demo
+
+    with tempfile.TemporaryDirectory(prefix="ratoon-fleet-") as scratch, progress() as show:
+        if photos is None:
+            note(SYNTHETIC_NOTE)
+        folder = photos or synthetic.write_folder(Path(scratch) / "photos", SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS)
+        files, skipped = class_folders.scan(folder)
+        show("reading the photos", 0, len(files))
+        divided = cast.divide(files, seed)
+        divided.skipped += skipped
+        loop = Demo(stores, url, name, divided, lambda stage, done: show(stage, done, len(divided.stream)))
+        report = loop.run(Path(scratch), devices, updates, seed, overrides.parse(settings))
+    return {"synthetic": photos is None, **report}
+
+
+def print_report(report: dict[str, Any]) -> None:
+    causes = {"manual": f"the import of {report['imported']} photos", "increment": "verification"}
+    print_table(
+        ["version", f"top-1 on {report['unseen']} unseen photos", "size", "started by"],
+        [
+            (
+                one["version"],
+                f"{one['top1']:.1%}",
+                f"{one['size'] / 1e6:.1f} MB",
+                causes.get(one["trigger"], "the gate"),
+            )
+            for one in report["releases"]
+        ],
+    )
+    moved = ", ".join(f"{count / 1e6:.1f} MB {kind.replace('_', ' by ')}" for kind, count in report["bytes"].items())
+    print(f"\nCaptured {report['captured']}, stored {report['stored']}, lost {report['captured'] - report['stored']}.")
+    print(f"The simulated curator relabelled {report['relabelled']}; the gate refused {report['refused']} candidates.")
+    print(f"{report['devices_current']} of {report['devices']} simulated devices run the last version.")
+    print(f"Moved {moved}.")
+    print("Simulated link faults:", ", ".join(f"{count} {fault}" for fault, count in report["faults"].items()) + ".")
+    for one in report["skipped"]:
+        print(f"skipped {one['where']!r}: {one['reason']}")
+    if report["synthetic"]:
+        print(SYNTHETIC_NOTE)
+
+
+@contextmanager
+def _server(log: Path) -> Iterator[str]:
+    with log.open("ab") as output, processes.child("serve", "--port", "0", output=output) as process:
+        while not (found := re.search(f"{LISTENING}(\\S+)\n", log.read_text())):
+            if process.poll() is not None:
+                raise RatoonError(f"the demo's server did not start: {log.read_text()[-300:]}")
+            time.sleep(0.05)
+        yield found[1]

@@ -1,0 +1,63 @@
+"""`ratoon status`"""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from ratoon_cli.commands.model import describe_result
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table
+
+if TYPE_CHECKING:
+    from ratoon.status import RunRecord, Status
+
+app = typer.Typer()
+
+SHOWN = 5
+
+
+@app.command()
+def status(name: ProjectName, as_json: AsJson = False) -> None:
+    """Show the queue, increments, runs, releases and fleet."""
+    from ratoon import projects
+    from ratoon.status import status as read_status
+    from ratoon.stores import Stores
+
+    with Stores() as stores, stores.database.read() as session:
+        state = read_status(session, projects.find(session, name), stores.clock())
+    if as_json:
+        print_json(state.model_dump(mode="json"))
+    else:
+        _print(state)
+
+
+def _print(state: "Status") -> None:
+    print(f"{state.name}: {f'version {state.version}' if state.version else 'no model yet'}")
+    print("observations:", ", ".join(f"{count} {kind}" for kind, count in state.observations.items()))
+    increments = state.increments
+    print(f"increments: {increments.sealed} sealed; {increments.until_next_run} more verified start the next run")
+    print("fleet:", ", ".join(f"{count} on version {v}" for v, count in state.fleet.items()) or "no device seen")
+    for need in state.needs:
+        print("needs", need)
+    for warning in state.warnings:
+        print("warning:", warning)
+    if state.runs:
+        print()
+        rows = [(r.id, f"{r.created_at:%Y-%m-%d %H:%M}", r.request["trigger"], _outcome(r)) for r in state.runs[:SHOWN]]
+        print_table(["run", "queued (UTC)", "trigger", "outcome"], rows)
+    if state.releases:
+        print()
+        print_table(
+            ["version", "released (UTC)", "holdout top-1", "size"],
+            [
+                (one.version, f"{one.created_at:%Y-%m-%d %H:%M}", f"{one.top1:.1%}", f"{one.size / 1e6:.1f} MB")
+                for one in reversed(state.releases[-SHOWN:])
+            ],
+        )
+
+
+def _outcome(run: "RunRecord") -> str:
+    if run.result:
+        return describe_result(run.result)
+    if run.progress:
+        return "{stage} ({done}/{total})".format(**run.progress)
+    return f"{run.state}: {run.error}" if run.error else run.state

@@ -1,0 +1,1 @@
+"""Simulated links, fleets and curators. They drive the real device library over real HTTP."""

@@ -1,0 +1,29 @@
+"""A simulated curator, who knows each photo's true label and works through the API."""
+
+from collections.abc import Mapping
+
+import httpx
+
+
+class Curator:
+    def __init__(self, project_url: str, token: str, labels_by_sha256: Mapping[str, str]) -> None:
+        self._http = httpx.Client(base_url=project_url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
+        self._labels = labels_by_sha256
+        self.reviewed = 0
+        self.relabelled = 0
+
+    def review_next(self, most: int) -> int:
+        """Reviews the oldest observations in the queue, and says how many there were."""
+        items = self._http.get("review-queue", params={"limit": most}).raise_for_status().json()["items"]
+        for item in items:
+            label = self._labels.get(item["sha256"])
+            decision = {"decision": "accept" if label else "reject"}
+            if label and label != item["label"]:
+                decision["label"] = label
+                self.relabelled += 1
+            self._http.post(f"observations/{item['id']}/reviews", json=decision).raise_for_status()
+        self.reviewed += len(items)
+        return len(items)
+
+    def close(self) -> None:
+        self._http.close()
