@@ -1,0 +1,206 @@
+"""Real PostgreSQL, Valkey and S3 servers for the tests, each started once, on free loopback ports."""
+
+import os
+import pwd
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+import psycopg
+import pytest
+import redis
+
+ROOT = Path(__file__).parent.parent
+LOOPBACK = "127.0.0.1"
+START_SECONDS = 120
+ACCESS_KEY, SECRET_KEY = "ratoon-test", secrets.token_hex(16)
+
+
+def binary(*names):
+    """The first of these programs that is installed. Without one the test skips, unless skips are forbidden."""
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
+    folders = os.pathsep.join([os.environ.get("PATH", ""), str(ROOT / ".servers/bin"), *map(str, debian)])
+    for name in names:
+        if found := shutil.which(name, path=folders):
+            return found
+    missing = f"{' or '.join(names)} is not on PATH or in .servers/bin"
+    if os.environ.get("RATOON_TEST_NO_SKIP") == "1":
+        pytest.fail(missing, pytrace=False)
+    pytest.skip(missing)
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def running(command, ready, stop=signal.SIGTERM, **options):
+    """Runs a server for the length of the block, which starts once `ready()` is true."""
+    with (
+        tempfile.NamedTemporaryFile(suffix=".log") as log,
+        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options) as process,
+    ):
+        try:
+            deadline = time.monotonic() + START_SECONDS
+            while not ready():
+                if process.poll() is not None or time.monotonic() > deadline:
+                    output = Path(log.name).read_text(errors="replace")[-4000:]
+                    pytest.fail(f"{command} did not start:\n{output}", pytrace=False)
+                time.sleep(0.1)
+            yield process
+        finally:
+            process.send_signal(stop)
+            try:
+                process.wait(30)
+            except subprocess.TimeoutExpired:
+                process.kill()
+
+
+@contextmanager
+def postgres_account():
+    """Yields a folder, and the `subprocess` options that run as its owner. PostgreSQL refuses to run as root."""
+    with tempfile.TemporaryDirectory(prefix="ratoon-postgres-") as folder:
+        options = {"cwd": folder}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        yield Path(folder), options
+
+
+def _answers(url):
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _fresh_name():
+    return f"test{secrets.token_hex(6)}"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    programs = Path(binary("initdb")).resolve().parent
+    (port,) = free_ports(1)
+    password = secrets.token_hex(16)
+    url = f"postgresql://ratoon:{password}@{LOOPBACK}:{port}"
+
+    def ready():
+        try:
+            psycopg.connect(f"{url}/postgres").close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    with postgres_account() as (folder, account):
+        (folder / "password").write_text(password)
+        (folder / "password").chmod(0o644)
+        initdb = ["-D", "data", "-U", "ratoon", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale"]
+        subprocess.run([programs / "initdb", *initdb, "--no-sync"], check=True, stdout=subprocess.DEVNULL, **account)
+        command = [programs / "postgres", "-D", "data", "-h", LOOPBACK, "-p", str(port), "-k", "", "-F"]
+        # SIGTERM would wait for every client to leave.
+        with running(command, ready, stop=signal.SIGINT, **account):
+            yield url
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    name = _fresh_name()
+    with psycopg.connect(f"{postgres_server}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgres_server}/{name}"
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    program = binary("valkey-server", "redis-server")
+    (port,) = free_ports(1)
+    password = secrets.token_hex(16)
+    url = f"redis://:{password}@{LOOPBACK}:{port}/0"
+
+    def ready():
+        try:
+            with redis.Redis.from_url(url) as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
+
+    command = [program, "--bind", LOOPBACK, "--port", str(port), "--requirepass", password, "--save", ""]
+    with running(command, ready, cwd=tmp_path_factory.mktemp("redis")):
+        yield url
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    with redis.Redis.from_url(redis_server) as client:
+        client.flushall()
+    return redis_server
+
+
+def weed_ports():
+    """Options that put every part of `weed server` on a free port. The second value is the S3 port."""
+    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
+    ports = free_ports(len(names))
+    return [f"-{name}={port}" for name, port in zip(names, ports, strict=True)], ports[0]
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    program = binary("weed")
+    ports, port = weed_ports()
+    # Not `weed mini`, which also starts admin and WebDAV services.
+    command = [
+        *(program, "server", "-dir=.", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false"),
+        *("-s3", "-s3.port.iceberg=0", "-master.peers=none", *ports),
+        *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
+        # Every bucket takes volumes of its own, and every test takes a bucket.
+        *("-volume.max=10000", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"),
+    ]
+    environment = os.environ | {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
+    health = f"http://{LOOPBACK}:{port}/healthz"
+    with (
+        tempfile.TemporaryDirectory(prefix="ratoon-s3-") as folder,
+        # An orderly stop takes half a minute, and the data is thrown away.
+        running(command, lambda: _answers(health), stop=signal.SIGKILL, cwd=folder, env=environment),
+    ):
+        yield f"http://{ACCESS_KEY}:{SECRET_KEY}@{LOOPBACK}:{port}"
+
+
+@pytest.fixture
+def s3_url(s3_server):
+    """Names a bucket on SeaweedFS that does not exist yet; Ratoon creates it."""
+    return f"{s3_server}/{_fresh_name()}"
+
+
+@pytest.fixture(scope="session")
+def minio_server():
+    program = binary("minio")
+    (port,) = free_ports(1)
+    command = [program, "server", "--address", f"{LOOPBACK}:{port}", "--certs-dir", "certs", "data"]
+    environment = os.environ | {
+        "MINIO_ROOT_USER": ACCESS_KEY,
+        "MINIO_ROOT_PASSWORD": SECRET_KEY,
+        "MINIO_BROWSER": "off",
+        "MINIO_UPDATE": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+    }
+    health = f"http://{LOOPBACK}:{port}/minio/health/cluster"
+    with (
+        tempfile.TemporaryDirectory(prefix="ratoon-minio-") as folder,
+        running(command, lambda: _answers(health), cwd=folder, env=environment),
+    ):
+        yield f"http://{ACCESS_KEY}:{SECRET_KEY}@{LOOPBACK}:{port}"
+
+
+@pytest.fixture
+def minio_url(minio_server):
+    return f"{minio_server}/{_fresh_name()}"
