@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ratoon_cli.commands import data, demo, model, project, services, status, token
+from ratoon_cli.commands import data, demo, model, project, services, stack, status, token
 from ratoon_edge.errors import RatoonError
 
 app = typer.Typer(
@@ -19,11 +19,21 @@ for commands in (demo, services, data, model, status):
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")
 app.add_typer(model.files, name="model")
+app.add_typer(stack.app, name="stack")
 
 
 def main() -> None:
     try:
-        app(prog_name="ratoon")
+        sys.exit(app(prog_name="ratoon", standalone_mode=False))
+    except typer.TyperException as error:
+        if (message := error.format_message()).startswith("Usage:"):
+            print(message)
+            sys.exit(error.exit_code)
+        _fail(message, error.exit_code)
     except (RatoonError, OSError) as error:
-        print("error:", *str(error).split(), file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error), 1)
+
+
+def _fail(cause: str, status: int) -> None:
+    print("error:", *cause.split(), file=sys.stderr)
+    sys.exit(status)

@@ -75,7 +75,11 @@ def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") 
     if file and not Path(file).is_file():
         raise Invalid(f"{setting} is {file}, and the worker has no such file")
     try:
-        return Encoder(spec, pretrained=True, file=file)
+        encoder = Encoder(spec, pretrained=True, file=file)
+        # timm loads some architectures leniently; whatever differs between two loads was left random.
+        if file and serialise(encoder) != serialise(Encoder(spec, pretrained=True, file=file)):
+            raise ValueError("some of its layers are missing")
+        return encoder
     except Exception as error:  # timm, the hub client and safetensors each raise their own.
         cause = " ".join(str(error).split())[:200]
         if file:

@@ -83,13 +83,18 @@ def _evidence(data: Snapshot, artifact: bytes, photos: Photos, shelf: Shelf) -> 
 
 
 def _suspects(data: Snapshot, photos: Photos, shelf: Shelf) -> list[int]:
-    """Observations verified since the incumbent's release, under a label that it knows and does not give them."""
+    """Observations verified since the incumbent's release, under a label that it knows and does not give them.
+
+    Holdout photos of that period all go too: keeping only those that it gets right would rig later gates for it.
+    """
     if data.incumbent is None:
         return []
-    known = set(data.incumbent.classes)
-    rows = [row for row in data.rows if data.is_fresh(row) and row.taxon in known]
-    (ranked,) = rankings([shelf.get(data.incumbent.sha256)], photos, [row.photo for row in rows])
-    return [row.id for row, best in zip(rows, ranked[:, 0], strict=True) if data.incumbent.classes[best] != row.taxon]
+    classes, known = data.incumbent.classes, set(data.incumbent.classes)
+    recent = [row for row in data.rows if data.is_fresh(row) and row.taxon in known]
+    learnt = [row for row in recent if row.split != Split.HOLDOUT]
+    (ranked,) = rankings([shelf.get(data.incumbent.sha256)], photos, [row.photo for row in learnt])
+    disputed = [row.id for row, best in zip(learnt, ranked[:, 0], strict=True) if classes[best] != row.taxon]
+    return disputed and disputed + [row.id for row in recent if row.split == Split.HOLDOUT]
 
 
 def _provenance(data: Snapshot, candidate: Candidate) -> bytes:
@@ -119,7 +124,7 @@ def _commit(stores: Stores, claim: Claim, data: Snapshot, outcome: Outcome, seco
         elif outcome.verdict:
             project.refusals += 1
             if project.refusals >= REFUSALS_BEFORE_DOUBT:
-                doubt = f"the gate kept refusing candidates, and version {project.version} disagrees with this label"
+                doubt = f"the gate kept refusing candidates trained on labels given since version {project.version}"
                 sent_back = reviews.send_back(session, project, outcome.suspects, data.revision, doubt)
             if sent_back:
                 jobs.queue_run(session, project, now, trigger="doubt")

@@ -11,7 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ratoon import imports, jobs, projects, status, tokens
+from ratoon import broker, imports, jobs, projects, status, tokens
 from ratoon.errors import Invalid, Unavailable
 from ratoon.status import Status
 from ratoon.stores import Stores
@@ -76,6 +76,7 @@ class Demo:
         if self._status().version == 0:
             with stores.database.write() as session:
                 jobs.queue_run(session, projects.find(session, self._name), stores.clock(), trigger="manual")
+            broker.wake(broker.celery_app(stores.config))
         if (state := self._await_runs()).version == 0:
             reasons = (state.runs[0].result or {}).get("reasons", [])
             raise Invalid(f"the base photos gave no first release: {'; '.join(reasons)}")

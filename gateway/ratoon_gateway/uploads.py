@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from fastapi import Form, Response, UploadFile
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from ratoon import ingest, observations
 from ratoon.observations import Record
@@ -18,7 +18,8 @@ router = project_router("observations", *MEMBERS, photos=1)
 
 
 class Upload(Submission):
-    image: UploadFile
+    # A list, because of several parts with one name FastAPI would silently keep only the last.
+    image: list[UploadFile] = Field(max_length=1, description="One photo")
 
     @model_validator(mode="before")
     @classmethod
@@ -26,7 +27,7 @@ class Upload(Submission):
         given = {name: value for name, value in fields.items() if value != ""}
         for name in sorted(given.keys() & {"count", "depth", "thermal"}):
             raise ValueError(f"this project classifies photos, and takes no `{name}`")
-        if isinstance(given.get("image"), str):
+        if any(isinstance(part, str) for part in given.get("image", [])):
             raise ValueError("`image` came as text; send it as a file part, with a file name")
         return given
 
@@ -39,7 +40,7 @@ def upload(
     response: Response,
 ) -> Record:
     """Stores a photo for review. Safe to repeat; the same `id` with other bytes is a 409."""
-    receipt, created = ingest.upload(stores, caller, form.image.file.read(), form)
+    receipt, created = ingest.upload(stores, caller, form.image[0].file.read(), form)
     response.status_code = 201 if created else 200
     return observations.record(receipt.observation, caller, receipt.public_id)
 

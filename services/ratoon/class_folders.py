@@ -61,7 +61,20 @@ def scan(root: Path) -> tuple[list[LabelledFile], list[Skipped]]:
             skipped.append(Skipped(where, f"its folder's name cannot be a label: {explain(error)}"))
     if not files:
         raise Invalid(f"{root} has no class folders with files; expected CLASS/photo.jpg under it")
+    _refuse_wrapper(root, files)
     return files, skipped
+
+
+def _refuse_wrapper(root: Path, files: list[LabelledFile]) -> None:
+    """An unzipped data set often sits one folder deeper, and would all be verified as one class."""
+    places = {file.path.relative_to(root).parts[:2] for file in files}
+    outer = {first for first, _ in places}
+    inner = [place for place in places if root.joinpath(*place).is_dir()]
+    if len(outer) == 1 and len(inner) > 1 and (name := outer.pop()).lower() not in PARTS:
+        raise Invalid(
+            f"{root} holds only {name!r}, which holds several folders. If those are the classes, import"
+            f" {root / name}; if it is one class, move its photos up into it"
+        )
 
 
 def _walk(root: Path, folder: Path, above: frozenset[Path]) -> Iterator[Path | Skipped]:

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from ratoon.errors import Invalid
 from ratoon.text import Name, Text
@@ -23,6 +23,14 @@ class Submission(BaseModel):
     label_source: Name | None = Field(None, description="`user`, or `model` if picked from its suggestions")
     group: Name | None = Field(None, description="The same for this device's photos of one plant")
     domain: Name | None = Field(None, description="A site, crop or camera")
+
+    @field_validator("captured_at", mode="before")
+    @classmethod
+    def _no_bare_date(cls, value: object) -> object:
+        # Pydantic reads digits as Unix time, which would put 20260304 in 1970.
+        if isinstance(value, str) and value.isdecimal() and 1 < len(value) <= 8:
+            raise ValueError(f"captured_at {value!r} is ambiguous; write it as 2026-03-04T09:30:00+07:00")
+        return value
 
     @model_validator(mode="after")
     def _check_position(self) -> Self:

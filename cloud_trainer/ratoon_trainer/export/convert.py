@@ -1,6 +1,9 @@
 """Converts an encoder to TFLite: the one slow step of an export."""
 
+import contextlib
+import io
 import os
+import warnings
 
 import numpy as np
 import torch
@@ -18,6 +21,9 @@ from ratoon_trainer.pool import Pool, spread
 
 # Enough to find each activation's range; more only meets outliers, which coarsen the grid.
 RANGE_PHOTOS = 48
+
+# The quantizer's calibrator turns this option on itself, and LiteRT then warns about it.
+warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
 
 
 def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
@@ -59,7 +65,8 @@ def _int8(content: bytes, pictures: list[Pixels], threads: int) -> bytes:
     inputs = [{"image": picture[None].astype(np.float32)} for picture in pictures]
     # One black and one white pixel make every grid before the first convolution cover all of 0..255.
     inputs[0]["image"][0, 0, :2] = [[0], [255]]
-    ranges.calibrate({"serving_default": inputs}, manager)
+    with contextlib.redirect_stderr(io.StringIO()):  # It has no switch for its progress bar.
+        ranges.calibrate({"serving_default": inputs}, manager)
     editor = Editor(_quantise(quantizer.Quantizer(content, recipe.static_wi8_ai8()), ranges.get_model_qsvs()))
     # MediaPipe refuses an int8 input, so the graph takes uint8 and shifts it.
     signed = editor.graph.inputs[0]

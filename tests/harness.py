@@ -1,0 +1,134 @@
+"""Drives a project as its users do: over HTTP, and through the command."""
+
+import io
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+
+import httpx
+import uvicorn
+from PIL import Image
+
+from ratoon import class_folders, imports, jobs, projects, releases, status, tokens
+from ratoon.tables import Role
+from ratoon_gateway.app import create_app
+from ratoon_sim import synthetic
+from ratoon_trainer.execution import execute
+
+
+def ratoon(*arguments, check=True, **options):
+    command = [sys.executable, "-m", "ratoon_cli", *(str(argument) for argument in arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def ratoon_json(*arguments):
+    return json.loads(ratoon(*arguments, "--json").stdout)
+
+
+def as_words(settings):
+    return [f"{name}={value}" for name, value in settings.items()]
+
+
+def eventually(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.1)
+    return value
+
+
+def encode(image, format="JPEG", **options):
+    output = io.BytesIO()
+    image.save(output, format, **options)
+    return output.getvalue()
+
+
+def picture(content):
+    return Image.open(io.BytesIO(content))
+
+
+@contextmanager
+def serving(stores):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(create_app(stores), log_config=None))
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+class Plants:
+    def __init__(self, stores, root="", name="plants"):
+        self.stores, self.root, self.name = stores, root, name
+        self.url = f"{root}/v1/projects/{name}"
+        self._clients = {}
+
+    def create(self, **settings):
+        with self.stores.database.write() as session:
+            projects.create(session, self.name, settings, self.stores.clock())
+        return self
+
+    def set(self, **settings):
+        with self.stores.database.write() as session:
+            projects.change(session, self.name, settings, self.stores.clock())
+
+    def token(self, role):
+        with self.stores.database.write() as session:
+            return tokens.issue(session, projects.find(session, self.name), Role(role), self.stores.clock()).token
+
+    def client(self, token):
+        return httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=60, verify=False)
+
+    def as_(self, role, who=0):
+        if (role, who) not in self._clients:
+            self._clients[role, who] = self.client(self.token(role))
+        return self._clients[role, who]
+
+    def upload(self, photo, who=0, **fields):
+        return self.as_("device", who).post("observations", files={"image": ("photo.jpg", photo)}, data=fields)
+
+    def review(self, id, decision="accept", who=0, **fields):
+        return self.as_("curator", who).post(f"observations/{id}/reviews", json={"decision": decision, **fields})
+
+    def verify(self, species, numbers, label=None):
+        """Uploads synthetic photos and accepts them, under their true label unless another is given."""
+        ids = []
+        for number in numbers:
+            photo = synthetic.draw(species, number)
+            ids.append(self.upload(photo, label=label or synthetic.label(species)).raise_for_status().json()["id"])
+            self.review(ids[-1]).raise_for_status()
+        return ids
+
+    def queue(self):
+        return self.as_("curator").get("review-queue", params={"limit": 1000}).json()["items"]
+
+    def import_folder(self, folder):
+        return imports.import_files(self.stores, self.name, class_folders.scan(folder)[0])
+
+    def status(self):
+        with self.stores.database.read() as session:
+            return status.status(session, projects.find(session, self.name), self.stores.clock())
+
+    def artifact(self):
+        with self.stores.database.read() as session:
+            release = releases.find(session, projects.find(session, self.name))
+        return self.stores.models(self.name).get(release.sha256)
+
+    def work(self):
+        """Does here what a worker would do, and returns each job's result."""
+        results = []
+        while claim := jobs.claim_next(self.stores):
+            results.append(execute(self.stores, claim))
+        return results
+
+    def stored_objects(self):
+        return [path for path in (self.stores.config.home / "objects").rglob("*") if path.is_file()]

@@ -1,0 +1,106 @@
+import io
+import json
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+import scipy.special
+import torch
+from ai_edge_litert.interpreter import Interpreter
+
+from ratoon.objects import Folder, Shelf
+from ratoon.settings import Settings
+from ratoon_edge.model import Model
+from ratoon_edge.photo import decode
+from ratoon_edge.runtime import Graph
+from ratoon_sim import synthetic
+from ratoon_trainer import export, network
+from ratoon_trainer.candidate import Head
+from ratoon_trainer.export.head import write_head
+from ratoon_trainer.pool import Photos, Pool, Sample
+from ratoon_trainer.strategies import strategy_for
+from ratoon_trainer.task import Classify
+
+TAXA = {7: "Sả", 3: "neem", 9: "mint"}
+PIXELS = np.stack([decode(synthetic.draw(number % 3, 900 + number), 32, 32) for number in range(30)])
+
+
+@pytest.fixture(scope="module", params=["int8", "fp16"])
+def candidate(request, tiny, tmp_path_factory):
+    shelf = Shelf(Folder(tmp_path_factory.mktemp("objects")), "test")
+    samples = [Sample(shelf.put(synthetic.draw(number % 3, number)), number % 3) for number in range(60)]
+    pool = Pool(samples, [], 3, Photos(shelf.get), shelf)
+    return strategy_for(Settings(**tiny, strategy="refit", precision=request.param)).update(None, pool, Classify())
+
+
+@pytest.fixture
+def file(candidate):
+    return export.artifact(candidate, "classify", TAXA)
+
+
+def test_the_file_keeps_the_contract(candidate, file):
+    interpreter = Interpreter(model_content=file)
+    (given,), (returned,) = interpreter.get_input_details(), interpreter.get_output_details()
+    assert given["shape"].tolist() == [1, 32, 32, 3]
+    assert given["dtype"] == {"int8": np.uint8, "fp16": np.float32}[candidate.spec.precision]
+    assert (returned["shape"].tolist(), returned["dtype"]) == ([1, 3], np.float32)
+    with zipfile.ZipFile(io.BytesIO(file)) as files:
+        assert {one.compress_type for one in files.infolist()} == {zipfile.ZIP_STORED}
+        assert files.read("labels.txt").decode() == "Sả\nneem\nmint\n"
+        assert json.loads(files.read("ratoon.json"))["taxa"][0] == {"id": 7, "name": "Sả"}
+
+
+def test_only_an_int8_models_last_two_tensors_are_float(candidate, file):
+    tensors = Interpreter(model_content=file).get_tensor_details()
+    floats = [tensor["name"] for tensor in tensors if tensor["dtype"] == np.float32]
+    if candidate.spec.precision == "int8":
+        assert floats == ["ratoon_head/logits", "ratoon_head/probabilities"]
+    else:
+        assert sum(tensor["dtype"] == np.float16 for tensor in tensors) > 5
+
+
+def test_the_exported_encoder_agrees_with_torch(candidate):
+    with torch.no_grad():
+        expected = network.restore(candidate.spec, candidate.read("weights")).eval()(torch.tensor(PIXELS)).numpy()
+    graph = Graph(candidate.read("encoder"))
+    features = np.stack([graph.dequantise(graph.run(one)) for one in PIXELS])
+    error = np.linalg.norm(features - expected) / np.linalg.norm(expected)
+    assert error < {"int8": 0.1, "fp16": 0.005}[candidate.spec.precision]
+
+
+def test_the_written_head_gives_the_solved_probabilities(candidate, file):
+    graph, model, head = Graph(candidate.read("encoder")), Model(file), candidate.head
+    logits = np.stack([graph.dequantise(graph.run(one)) for one in PIXELS]) @ head.weight.T + head.bias
+    scores = np.stack([model.probabilities(one) for one in PIXELS])
+    np.testing.assert_allclose(scores, scipy.special.softmax(logits, axis=1), atol=0.04)
+    assert 0 < scores.min() < 1 / 256
+
+
+def test_write_head_replaces_and_grows_a_head(candidate):
+    encoder, head = candidate.read("encoder"), candidate.head
+    smaller = Head(head.weight[:2], head.bias[:2], head.span)
+    assert Graph(write_head(encoder, smaller)).outputs == 2
+    assert write_head(write_head(encoder, smaller), head) == write_head(encoder, head)
+
+
+TENSORFLOW = """
+import json, sys, numpy as np, tensorflow as tf
+interpreter = tf.lite.Interpreter(sys.argv[1])
+run = interpreter.get_signature_runner()
+pixels = np.load(sys.argv[2])
+if run.get_input_details()["image"]["dtype"] == np.float32:
+    pixels = (pixels.astype(np.float32) - 127.5) / 127.5
+print(json.dumps([run(image=one[None])["probabilities"][0].tolist() for one in pixels]))
+"""
+
+
+def test_tensorflows_own_interpreter_runs_the_artifact(file, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(file)
+    np.save(tmp_path / "pixels.npy", PIXELS)
+    # In a process of its own: TensorFlow and torchvision crash when they share one.
+    command = [sys.executable, "-c", TENSORFLOW, tmp_path / "model.tflite", tmp_path / "pixels.npy"]
+    theirs = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    model = Model(file)
+    np.testing.assert_allclose(theirs, [model.probabilities(one) for one in PIXELS], atol=0.02)
