@@ -65,9 +65,9 @@ def _int8(content: bytes, pictures: list[Pixels], threads: int) -> bytes:
     inputs = [{"image": picture[None].astype(np.float32)} for picture in pictures]
     # One black and one white pixel make every grid before the first convolution cover all of 0..255.
     inputs[0]["image"][0, 0, :2] = [[0], [255]]
-    with contextlib.redirect_stderr(io.StringIO()):  # It has no switch for its progress bar.
+    with contextlib.redirect_stderr(io.StringIO()):  # Not all its progress bars have a switch.
         ranges.calibrate({"serving_default": inputs}, manager)
-    editor = Editor(_quantise(quantizer.Quantizer(content, recipe.static_wi8_ai8()), ranges.get_model_qsvs()))
+        editor = Editor(_quantise(quantizer.Quantizer(content, recipe.static_wi8_ai8()), ranges.get_model_qsvs()))
     # MediaPipe refuses an int8 input, so the graph takes uint8 and shifts it.
     signed = editor.graph.inputs[0]
     image = editor.tensor("image", Type.UINT8, editor.graph.tensors[signed].shape, scale=1.0)
