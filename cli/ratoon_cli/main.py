@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ratoon_cli.commands import data, demo, model, project, services, stack, status, token
+from ratoon_cli.commands import data, demo, experiment, model, project, run, services, stack, status, taxon, token
 from ratoon_edge.errors import RatoonError
 
 app = typer.Typer(
@@ -14,10 +14,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, services, data, model, status):
+for commands in (demo, services, data, run, model, status, experiment):
     app.add_typer(commands.app)
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")
+app.add_typer(taxon.app, name="taxon")
+app.add_typer(run.runs, name="run")
 app.add_typer(model.files, name="model")
 app.add_typer(stack.app, name="stack")
 

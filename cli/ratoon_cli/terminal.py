@@ -41,7 +41,12 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
     from rich import progress as bars
     from rich.console import Console
 
-    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+    )
     live = sys.stderr.isatty()
     logged = 0.0
     with (
@@ -55,6 +60,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
             bar.update(task, description=stage, completed=done, total=total)
             if not live and time.monotonic() - logged > LOG_SECONDS:
                 logged = time.monotonic()
-                note(f"{stage} ({done}/{total})")
+                left = bar.tasks[task].time_remaining
+                note(f"{stage}, {done / max(total, 1):.0%}" + (f", about {left:.0f} s left" if left else ""))
 
         yield show

@@ -1,7 +1,7 @@
-"""Batches of decoded photos for training, prepared ahead on other threads."""
+"""Batches of decoded and augmented photos, prepared ahead on other threads."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -10,45 +10,53 @@ import torch
 from torch import Tensor
 
 from ratoon_edge.photo import Pixels
-from ratoon_trainer.pool import Photos, Sample
+from ratoon_trainer.hardware import device
+from ratoon_trainer.pool import Photos, Sample, chunks
 
-# Photos beyond this are decoded again in each epoch.
+# Photos beyond this are decoded again each time they are needed.
 CACHE_BYTES = 2 * 2**30
+
+Transform = Callable[[Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Batch:
     samples: Sequence[Sample]
+    # `[batch, side, side, 3]` uint8, which is a quarter of the bytes to move to a GPU.
     images: Tensor
     targets: Tensor
 
 
 class Loader:
-    def __init__(self, photos: Photos, size: int) -> None:
-        self.photos = photos
+    def __init__(self, photos: Photos, size: int, cache_bytes: int = CACHE_BYTES) -> None:
+        self._photos = photos
         self._size = size
+        self._room = cache_bytes // (3 * size * size)
         self._cache: dict[str, Pixels] = {}
 
-    def batches(self, groups: Iterable[Sequence[Sample]], device: torch.device) -> Iterator[Batch]:
-        """One batch for each group, with `[batch, size, size, 3]` uint8 images."""
-        with ThreadPoolExecutor(self.photos.threads) as threads:
+    def plain(self, samples: Sequence[Sample], batch_size: int) -> Iterator[Batch]:
+        return self.batches((group, torch.as_tensor) for group in chunks(samples, batch_size))
+
+    def batches(self, orders: Iterable[tuple[Sequence[Sample], Transform]]) -> Iterator[Batch]:
+        # Threads, not processes: decoding and resampling release the GIL, and the cache is shared.
+        with ThreadPoolExecutor(self._photos.threads) as threads:
             ahead: deque[Future[Batch]] = deque()
-            for group in groups:
-                ahead.append(threads.submit(self._load, group, device))
-                if len(ahead) > self.photos.threads:
+            for samples, transform in orders:
+                ahead.append(threads.submit(self._load, samples, transform))
+                if len(ahead) > self._photos.threads:
                     yield ahead.popleft().result()
             while ahead:
                 yield ahead.popleft().result()
 
-    def _load(self, samples: Sequence[Sample], device: torch.device) -> Batch:
-        images = torch.from_numpy(np.stack([self._pixels(sample.photo) for sample in samples]))
+    def _load(self, samples: Sequence[Sample], transform: Transform) -> Batch:
+        images = transform(torch.from_numpy(np.stack([self._pixels(sample.photo) for sample in samples])))
         targets = torch.tensor([sample.target for sample in samples])
-        return Batch(samples, images.to(device), targets.to(device))
+        return Batch(samples, images.to(device()), targets.to(device()))
 
     def _pixels(self, photo: str) -> Pixels:
         pixels = self._cache.get(photo)
         if pixels is None:
-            pixels = self.photos.pixels(photo, self._size)
-            if len(self._cache) * pixels.nbytes < CACHE_BYTES:
+            pixels = self._photos.pixels(photo, self._size)
+            if len(self._cache) < self._room:
                 self._cache[photo] = pixels
         return pixels

@@ -1,7 +1,7 @@
 """What a strategy returns: named parts in the object store. None of them is a pickle."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from ratoon.objects import Shelf
 from ratoon.settings import Settings
+from ratoon_trainer.pool import Sample, targets
 
 Floats = NDArray[np.floating[Any]]
 Arrays = dict[str, NDArray[Any]]
@@ -22,12 +23,14 @@ class Spec:
 
     backbone: str
     image_size: int
-    precision: str
+    precision: str = "int8"
+    # Whether the exported encoder scales features to length 1, which closed-form heads fit much better.
+    unit_length: bool = False
 
     @classmethod
-    def wanted(cls, settings: Settings, backbone: str) -> Self:
-        """`backbone` holds where the settings name none."""
-        return cls(settings.backbone or backbone, settings.image_size, settings.precision)
+    def wanted(cls, settings: Settings, backbone: str, image_size: int, *, unit_length: bool) -> Self:
+        """`backbone` and `image_size` hold where the settings leave them unset."""
+        return cls(settings.backbone or backbone, settings.image_size or image_size, settings.precision, unit_length)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,16 @@ class Candidate:
     def with_parts(self, **parts: bytes | Spec | Head | Arrays) -> Self:
         stored = {name: self.shelf.put(_serialise(part)) for name, part in parts.items()}
         return replace(self, parts={**self.parts, **stored})
+
+
+def pack_samples(samples: Sequence[Sample]) -> Arrays:
+    hashes = np.frombuffer(bytes.fromhex("".join(sample.photo for sample in samples)), np.uint8)
+    return {"photos": hashes.reshape(-1, 32), "targets": targets(samples)}
+
+
+def unpack_samples(arrays: Arrays) -> list[Sample]:
+    rows = zip(arrays["photos"], arrays["targets"].tolist(), strict=True)
+    return [Sample(photo.tobytes().hex(), target) for photo, target in rows]
 
 
 def _serialise(part: bytes | Spec | Head | Arrays) -> bytes:

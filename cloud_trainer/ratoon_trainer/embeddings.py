@@ -1,4 +1,4 @@
-"""Each photo is embedded once for each exported encoder, and kept in shards under that encoder's hash.
+"""Each photo is embedded once for each encoder, and kept in shards under that encoder's hash.
 
 A shard is two objects: its rows, and the list of its photos. The list is written last and read first, so
 a half-written shard is never seen, and only the shards that are needed are fetched.
@@ -6,33 +6,47 @@ a half-written shard is never seen, and only the shards that are needed are fetc
 
 import io
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratoon.objects import sha256
+from ratoon.objects import Shelf, sha256
 from ratoon_edge.runtime import Graph
+from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.inference import outputs
 from ratoon_trainer.pool import Photos, Sample, chunks
 
 SHARD_ROWS = 4096
 
+Rows = NDArray[Any]
+
 
 class Embeddings:
-    def __init__(self, candidate: Candidate, photos: Photos) -> None:
-        self._encoder = candidate.read("encoder")
-        self._graph = Graph(self._encoder)
-        self._photos = photos
-        self._objects = candidate.shelf.objects
-        self._folder = f"{candidate.shelf.prefix}/embeddings/{candidate.parts['encoder']}"
+    """`compute` gives a row for each photo, in the form that is stored; `restore` turns such rows into floats."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        encoder_hash: str,
+        width: int,
+        compute: Callable[[list[str]], Iterator[Rows]],
+        restore: Callable[[Rows], Rows] = np.asarray,
+    ) -> None:
+        self.width = width
+        self._compute = compute
+        self._restore = restore
+        self._objects = shelf.objects
+        self._folder = f"{shelf.prefix}/embeddings/{encoder_hash}"
         self._places: dict[str, tuple[str, int]] = {}
-        self.width = self._graph.outputs
         for key in self._objects.keys(self._folder):
             if key.endswith(".photos"):
                 self._index(key.removesuffix(".photos"), self._objects.get(key).decode().split())
+
+    def __contains__(self, sample: Sample) -> bool:
+        return sample.photo in self._places
 
     def of(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
         self.ensure(samples)
@@ -43,16 +57,16 @@ class Embeddings:
         features = np.empty((len(samples), self.width), np.float32)
         for shard, pairs in wanted.items():
             positions, rows = np.array(pairs).T
-            features[positions] = self._graph.dequantise(np.load(io.BytesIO(self._objects.get(shard)))[rows])
+            features[positions] = self._restore(np.load(io.BytesIO(self._objects.get(shard)))[rows])
         return features
 
     def ensure(self, samples: Sequence[Sample]) -> None:
-        missing = list(dict.fromkeys(sample.photo for sample in samples if sample.photo not in self._places))
-        rows = (row for (row,) in outputs("embedding", [self._encoder], self._photos, missing))
-        for names, shard in zip(chunks(missing, SHARD_ROWS), chunks(rows, SHARD_ROWS), strict=True):
-            self._store(names, np.stack(shard))
+        missing = list(dict.fromkeys(sample.photo for sample in samples if sample not in self))
+        shards = chunks(self._compute(missing), SHARD_ROWS)
+        for names, rows in zip(chunks(missing, SHARD_ROWS), shards, strict=True):
+            self._store(names, np.stack(rows))
 
-    def _store(self, names: list[str], rows: NDArray[Any]) -> None:
+    def _store(self, names: list[str], rows: Rows) -> None:
         listing = "\n".join(names).encode()
         shard = f"{self._folder}/{sha256(listing)}"
         content = io.BytesIO()
@@ -63,3 +77,15 @@ class Embeddings:
 
     def _index(self, shard: str, names: list[str]) -> None:
         self._places.update((name, (shard, row)) for row, name in enumerate(names))
+
+
+def exported_embeddings(candidate: Candidate, photos: Photos) -> Embeddings:
+    """From the candidate's own .tflite encoder, so that a head is fitted to the very features that devices compute."""
+    encoder, spec = candidate.read("encoder"), candidate.spec
+    graph = Graph(encoder)
+
+    def compute(names: list[str]) -> Iterator[Rows]:
+        meter.passes[spec.backbone, spec.image_size] += len(names)
+        return (row for (row,) in outputs("embedding", [encoder], photos, names))
+
+    return Embeddings(candidate.shelf, candidate.parts["encoder"], graph.outputs, compute, graph.dequantise)

@@ -1,25 +1,29 @@
-"""Carries out a claimed job while a thread renews its lease. Workers and `ratoon train` both come here."""
+"""Carries out a claimed job while a thread renews its lease. Workers and commands both come here."""
 
 import contextlib
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime, timedelta
+from importlib import import_module
 from typing import Any
 
+from sqlalchemy.orm import Session
+
 from ratoon import jobs, projects
-from ratoon.errors import Unavailable
+from ratoon.errors import Conflict, Unavailable
 from ratoon.jobs import Claim, LeaseLost
 from ratoon.stores import Stores
+from ratoon.tables import Job, JobState, Project
 from ratoon_edge.errors import RatoonError
 from ratoon_trainer.pool import Progress
-from ratoon_trainer.run import run
 
 log = logging.getLogger(__name__)
 
 
 class Heartbeat(threading.Thread):
-    def __init__(self, stores: Stores, claim: Claim, show: Progress | None) -> None:
+    def __init__(self, stores: Stores, claim: Claim, show: Progress) -> None:
         super().__init__(daemon=True)
         self.stop = threading.Event()
         self._stores = stores
@@ -27,13 +31,18 @@ class Heartbeat(threading.Thread):
         self._show = show
         self._progress: dict[str, Any] | None = None
         self._lost: LeaseLost | None = None
+        # When the present count began, where it stood then, and its total.
+        self._since = (stores.clock(), 0, 0)
 
     def report(self, stage: str, done: int, total: int) -> None:
         if self._lost:
             raise self._lost
-        self._progress = {"stage": stage, "done": done, "total": total}
-        if self._show:
-            self._show(stage, done, total)
+        now = self._stores.clock()
+        if total != self._since[2] or done < self._since[1]:
+            self._since = (now, done, total)
+        finish = estimated_finish(self._since[0], now, done - self._since[1], total - done)
+        self._progress = {"stage": stage, "done": done, "total": total, "finish": finish and finish.isoformat()}
+        self._show(stage, done, total)
 
     def run(self) -> None:
         while not self.stop.wait(min(2.0, self._stores.config.lease_seconds / 4)):
@@ -46,12 +55,23 @@ class Heartbeat(threading.Thread):
                 log.warning("could not renew the lease: %s", outage)
 
 
-def execute(stores: Stores, claim: Claim, show: Progress | None = None) -> dict[str, Any]:
+def estimated_finish(start: datetime, now: datetime, done: int, left: int) -> datetime | None:
+    return (
+        (now + timedelta(seconds=(now - start).total_seconds() * left / done)).replace(microsecond=0) if done else None
+    )
+
+
+def execute(stores: Stores, claim: Claim, show: Progress = lambda *_: None) -> dict[str, Any]:
     """A failure is recorded on the job, and raised."""
     heartbeat = Heartbeat(stores, claim, show)
     heartbeat.start()
     try:
-        return run(stores, claim, heartbeat.report)
+        with stores.database.read() as session:
+            kind = session.get_one(Job, claim.job_id).kind
+        # Each kind of job is a module, imported only now, since some of them load torch.
+        handler = import_module(f"ratoon_trainer.runs.{'release' if kind == 'run' else kind}")
+        result: dict[str, Any] = handler.run(stores, claim, heartbeat.report)
+        return result
     except BaseException as error:
         cause = str(error) if isinstance(error, RatoonError) else repr(error)
         with contextlib.suppress(LeaseLost):
@@ -62,20 +82,40 @@ def execute(stores: Stores, claim: Claim, show: Progress | None = None) -> dict[
         heartbeat.join()
 
 
-def train_now(
-    stores: Stores, name: str, settings: Mapping[str, object], show: Progress | None = None
+def do_now(
+    stores: Stores, name: str, queue: Callable[[Session, Project], Job], show: Progress = lambda *_: None
 ) -> dict[str, Any]:
-    """Runs in this process, after any run that holds the project. `settings` apply to this run only."""
+    """Queues a job and sees it through, with the job that it hands on to: here, unless a worker gets to it first."""
+    with stores.database.write() as session:
+        job_id = queue(session, projects.find(session, name, lock=True)).id
     while True:
-        with stores.database.write() as session:
-            project = projects.find(session, name, lock=True)
-            project.settings.changed(settings)
-            claim = None
-            if not jobs.is_busy(session, project, stores.clock()):
-                job = jobs.queue_run(session, project, stores.clock(), trigger="manual", settings=dict(settings))
-                claim = jobs.claim(stores, session, job.id)
-        if claim:
-            return execute(stores, claim, show)
-        if show:
-            show("waiting for another run", 0, 1)
-        time.sleep(0.5)
+        if claim := jobs.claim(stores, job_id):
+            execute(stores, claim, show)
+        with stores.database.read() as session:
+            job = session.get_one(Job, job_id)
+        if job.result and "next" not in job.result:
+            return job.result
+        if job.result:
+            job_id = job.result["next"]
+        elif job.state in jobs.UNFINISHED:
+            progress = job.progress or {"stage": "waiting for another run", "done": 0, "total": 1}
+            show(progress["stage"], progress["done"], progress["total"])
+            time.sleep(0.5)
+        else:
+            raise Conflict(f"run {job_id} was cancelled" if job.state == JobState.CANCELLED else str(job.error))
+
+
+def train_now(
+    stores: Stores, name: str, settings: Mapping[str, object], show: Progress = lambda *_: None
+) -> dict[str, Any]:
+    """`settings` apply to this run only. With nothing new to refit, it takes up the deep run that `auto` queued."""
+
+    def queue(session: Session, project: Project) -> Job:
+        deep, last = (jobs.latest(session, project, kind) for kind in ("deep", "run"))
+        if deep and deep.state == JobState.QUEUED and not deep.error:
+            is_current = last and last.result and last.result.get("revision") == project.revision
+            if settings == {"strategy": "deep"} or (is_current and not settings):
+                return deep
+        return jobs.queue_run(session, project, stores.clock(), "manual", settings)
+
+    return do_now(stores, name, queue, show)

@@ -1,81 +1,96 @@
-"""The one training loop. It owns the device and the precision; a strategy gives it batches and a loss."""
+"""The one training loop. It owns precision, the schedule and the deadline; a strategy gives it photos and a loss."""
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from ratoon_trainer.batches import Batch, Loader
-from ratoon_trainer.pool import Sample
+from ratoon_trainer.batches import Batch, Loader, Transform
+from ratoon_trainer.hardware import device, mixed_precision
+from ratoon_trainer.pool import Pool, Sample
 
-Loss = Callable[[Batch], Tensor]
 Epoch = Sequence[Sequence[Sample]]
+# Takes how far the run is, from 0 to 1, a generator of its own, and a batch's images.
+Augment = Callable[[float, random.Random, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class EarlyStop:
-    """Keeps the weights of the epoch with the lowest loss on these batches."""
+    """Keeps the weights of the best epoch. `loss` takes that epoch's mean training loss, and may ignore it."""
 
-    batches: Epoch
-    loss: Loss
+    loss: Callable[[float], float]
     patience: int
 
 
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+@dataclass(frozen=True)
+class Lesson:
+    epochs: Sequence[Epoch]
+    augment: Augment
+    loss: Callable[[Batch], Tensor]
+    seed: int
+    # The share of each group's learning rate to use, by how far the run is.
+    schedule: Callable[[float], float] = lambda _: 1.0
+    early_stop: EarlyStop | None = None
 
 
-def mixed_precision() -> torch.autocast:
-    """FP16 on CUDA, as in paper 1. A CPU uses bfloat16 only if it has instructions for it."""
-    if device().type == "cuda":
-        return torch.autocast("cuda", torch.float16)
-    return torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported())
+class _Pace:
+    """How far the run is: by steps, or by time where that runs out first. So a short budget still anneals."""
+
+    def __init__(self, steps: int, deadline: float) -> None:
+        self.done = 0
+        self._steps = max(steps, 1)
+        self._start = time.monotonic()
+        self._seconds = max(deadline - self._start, 1e-9)
+
+    def __call__(self) -> float:
+        return min(max(self.done / self._steps, (time.monotonic() - self._start) / self._seconds), 1.0)
 
 
-def prepare(module: nn.Module, threads: int) -> None:
-    """Call before making the optimiser."""
-    torch.set_num_threads(threads)
-    module.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def fit(
-    module: nn.Module,
-    optimiser: torch.optim.Optimizer,
-    loader: Loader,
-    epochs: Sequence[Epoch],
-    loss: Loss,
-    early_stop: EarlyStop | None = None,
-) -> None:
+def fit(module: nn.Module, optimiser: torch.optim.Optimizer, lesson: Lesson, loader: Loader, pool: Pool) -> None:
+    """Call within `hardware.accelerated`."""
     scaler = torch.amp.GradScaler(enabled=device().type == "cuda")
-    done, steps = 0, sum(len(epoch) for epoch in epochs)
+    rates = [group["lr"] for group in optimiser.param_groups]
+    pace = _Pace(sum(len(epoch) for epoch in lesson.epochs), pool.deadline)
     lowest, best, waited = math.inf, None, 0
-    for epoch in epochs:
+    for number, epoch in enumerate(lesson.epochs):
         module.train()
-        for batch in loader.batches(epoch, device()):
-            loader.photos.progress("training", done, steps)
+        total = torch.zeros((), device=device())
+        for batch in loader.batches(_orders(lesson, number, pace)):
+            pool.photos.progress("training", round(1000 * pace()), 1000)
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * lesson.schedule(pace())
             with mixed_precision():
-                value = loss(batch)
-            optimiser.zero_grad()
-            scaler.scale(value).backward()
+                loss = lesson.loss(batch)
+            scaler.scale(loss).backward()
             scaler.step(optimiser)
             scaler.update()
-            done += 1
-        if early_stop and early_stop.batches:
-            module.eval()
-            if (current := _mean_loss(loader, early_stop)) < lowest:
+            optimiser.zero_grad()
+            total += loss.detach()
+            pace.done += 1
+        module.eval()
+        if lesson.early_stop:
+            with torch.no_grad(), mixed_precision():
+                current = lesson.early_stop.loss(float(total) / max(len(epoch), 1))
+            if current < lowest:
                 lowest, best, waited = current, copy.deepcopy(module.state_dict()), 0
-            elif (waited := waited + 1) >= early_stop.patience:
+            elif (waited := waited + 1) >= lesson.early_stop.patience:
                 break
+        if pace() >= 1:
+            break
     if best:
         module.load_state_dict(best)
-    module.eval()
 
 
-def _mean_loss(loader: Loader, early_stop: EarlyStop) -> float:
-    with torch.no_grad(), mixed_precision():
-        batches = loader.batches(early_stop.batches, device())
-        total = sum(float(early_stop.loss(batch)) * len(batch.samples) for batch in batches)
-    return total / sum(len(group) for group in early_stop.batches)
+def _orders(lesson: Lesson, epoch: int, pace: _Pace) -> Iterator[tuple[Sequence[Sample], Transform]]:
+    for step, samples in enumerate(lesson.epochs[epoch]):
+        if pace() >= 1:
+            return
+        # Batch normalisation cannot train on one photo, so a lone one is shown twice.
+        shown = [*samples, *samples] if len(samples) == 1 else samples
+        yield shown, partial(lesson.augment, pace(), random.Random(f"{lesson.seed}/{epoch}/{step}"))

@@ -1,46 +1,66 @@
 """The verdict on a candidate: a pure function of what each exported file answered on the same holdout photos."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import bdtrc
 
 from ratoon.readiness import CHANCE_LEVEL
 from ratoon.settings import Settings
+from ratoon_trainer import metrics
+from ratoon_trainer.metrics import Accuracy, Mask
+from ratoon_trainer.scoring import Answers
 
-Mask = NDArray[np.bool_]
-
+SIGNIFICANCE = 0.05
+MIN_PHOTOS = 30
 # Wrong labels reach the holdout too, and enough of them would make a model that learnt them look better.
 # So a candidate is also held to the photos that were verified before the incumbent was released.
 ESTABLISHED_LOSS = 0.05
-SIGNIFICANCE = 0.05
+# Five photos, all lost, are the fewest that a sign test can find significant.
+MIN_ESTABLISHED = 5
+CONFIDENT = 0.5
+
+Outcome = Literal["passed", "failed", "held", "untested"]
 
 
 @dataclass(frozen=True)
 class Evidence:
     truth: NDArray[np.int64]
+    candidate: Answers
+    # The incumbent and the best release, by version.
+    releases: Mapping[int, Answers]
+    # The taxa that the incumbent can name.
+    known: Sequence[int]
     established: Mask
-    candidate: Mask
-    # For the incumbent and the best release, by version: which photos it got right.
-    releases: Mapping[int, Mask]
+    field: Mask
+    # Training photos of each taxon.
+    sizes: Mapping[int, int]
+    toxic: Sequence[int] = ()
+    # Names that an adopted incumbent knows, and that the candidate has no photos of.
+    dropped: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    passed: bool
+    outcome: Outcome
     detail: str
+    # Whether a loss is beyond what chance would explain.
+    significant: bool = False
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Accuracy):
     passed: bool
+    # Nothing failed, but an admin has to decide.
+    held: bool
     reasons: list[str]
     rule: str
     photos: int
-    top1: float
+    # The share of photos that the incumbent gets right and the candidate does not.
+    newly_wrong: float | None
     incumbent_version: int | None
     incumbent_top1: float | None
     best_version: int | None
@@ -49,49 +69,96 @@ class Verdict:
 
 
 def judge(evidence: Evidence, settings: Settings) -> Verdict:
-    top1 = {version: float(right.mean()) for version, right in evidence.releases.items()}
-    incumbent = max(top1, default=None)
-    best = max(top1, key=lambda version: (top1[version], version), default=None)
-    if incumbent is None or best is None:
-        checks = [_beats_chance(evidence)]
-    else:
+    ours = evidence.candidate.best == evidence.truth
+    right = {version: answers.best == evidence.truth for version, answers in evidence.releases.items()}
+    top1 = {version: float(mask.mean()) for version, mask in right.items()}
+    incumbent = max(top1, default=0)
+    best = max(top1, key=lambda version: (top1[version], version), default=0)
+    if incumbent:
         rival, tolerance = (best, settings.gate_tolerance) if settings.gate_rule == "near_best" else (incumbent, 0)
-        checks = [_keeps_up(evidence, rival, tolerance), _keeps_established(evidence, incumbent)]
+        pair = (ours, right[incumbent])
+        like_for_like = (_best_known(evidence) == evidence.truth, right[incumbent])
+        checks = [
+            _keeps_up(ours, rival, right[rival], tolerance),
+            _no_loss("established", evidence.established, *like_for_like, MIN_ESTABLISHED, ESTABLISHED_LOSS),
+            _no_loss("rare", _of_rarer_classes(evidence), *pair),
+            _no_loss("field", evidence.field, *pair),
+        ]
+    else:
+        checks = [_beats_chance(ours, evidence.truth)]
+    if evidence.dropped:
+        detail = (
+            f"it lacks {len(evidence.dropped)} classes that the adopted model knows, such as {evidence.dropped[0]!r}"
+        )
+        checks.append(Check("classes", "failed", detail))
+    checks.append(_no_new_danger(evidence, evidence.releases.get(incumbent)))
+    outcomes = {check.outcome for check in checks}
     return Verdict(
-        passed=all(check.passed for check in checks),
-        reasons=[check.detail for check in checks if not check.passed],
+        **asdict(metrics.accuracy(evidence.candidate.ranked, evidence.truth)),
+        passed=not outcomes & {"failed", "held"},
+        held="held" in outcomes and "failed" not in outcomes,
+        reasons=[check.detail for check in checks if check.outcome in ("failed", "held")],
         rule=settings.gate_rule,
-        photos=len(evidence.truth),
-        top1=float(evidence.candidate.mean()),
-        incumbent_version=incumbent,
-        incumbent_top1=top1.get(incumbent or 0),
-        best_version=best,
-        best_top1=top1.get(best or 0),
+        photos=len(ours),
+        newly_wrong=float((right[incumbent] & ~ours).mean()) if incumbent else None,
+        incumbent_version=incumbent or None,
+        incumbent_top1=top1.get(incumbent),
+        best_version=best or None,
+        best_top1=top1.get(best),
         checks=checks,
     )
 
 
-def _beats_chance(evidence: Evidence) -> Check:
-    photos, right = len(evidence.truth), int(evidence.candidate.sum())
-    chance = np.unique(evidence.truth, return_counts=True)[1].max() / photos
-    passed = _at_least(right, photos, chance) <= CHANCE_LEVEL
+def _beats_chance(ours: Mask, truth: NDArray[np.int64]) -> Check:
+    chance = np.unique(truth, return_counts=True)[1].max() / len(truth)
+    passed = metrics.at_least(int(ours.sum()), len(ours), chance) <= CHANCE_LEVEL
     verb = "clearly beats" if passed else "does not clearly beat"
-    return Check("chance", passed, f"{right} right of {photos} {verb} always naming the commonest class ({chance:.1%})")
+    detail = f"{ours.sum()} right of {len(ours)} {verb} always naming the commonest class ({chance:.1%})"
+    return Check("chance", "passed" if passed else "failed", detail)
 
 
-def _keeps_up(evidence: Evidence, rival: int, tolerance: float) -> Check:
-    ours, theirs = evidence.candidate.mean(), evidence.releases[rival].mean()
-    detail = f"top-1 is {ours:.1%} against version {rival}'s {theirs:.1%}, and may be {tolerance:.1%} lower"
-    return Check("top1", bool(ours >= theirs - tolerance - 1e-9), detail)
+def _keeps_up(ours: Mask, rival: int, theirs: Mask, tolerance: float) -> Check:
+    detail = (
+        f"top-1 is {ours.mean():.1%} against version {rival}'s {theirs.mean():.1%}, and may be {tolerance:.1%} lower"
+    )
+    passed = ours.mean() >= theirs.mean() - tolerance - 1e-9
+    return Check("top1", "passed" if passed else "failed", detail, _compare(ours, theirs)[2])
 
 
-def _keeps_established(evidence: Evidence, incumbent: int) -> Check:
-    ours, theirs = (evidence.candidate[evidence.established], evidence.releases[incumbent][evidence.established])
+def _no_loss(name: str, among: Mask, ours: Mask, theirs: Mask, least: int = MIN_PHOTOS, allowed: float = 0) -> Check:
+    if (photos := int(among.sum())) < least:
+        return Check(name, "untested", f"{photos} {name} holdout photos are fewer than the {least} that it takes")
+    lost, gained, significant = _compare(ours[among], theirs[among])
+    detail = f"of {photos} {name} holdout photos, it loses {lost} that the incumbent gets right, and gains {gained}"
+    return Check(name, "failed" if significant and lost - gained > allowed * photos else "passed", detail, significant)
+
+
+def _compare(ours: Mask, theirs: Mask) -> tuple[int, int, bool]:
+    """Photos lost, photos gained, and whether a paired sign test finds the loss significant."""
     lost, gained = int((theirs & ~ours).sum()), int((ours & ~theirs).sum())
-    failed = lost - gained > ESTABLISHED_LOSS * len(ours) and _at_least(lost, lost + gained, 0.5) < SIGNIFICANCE
-    detail = f"of {len(ours)} holdout photos verified before version {incumbent}, it loses {lost} and gains {gained}"
-    return Check("established", not failed, detail)
+    return lost, gained, metrics.at_least(lost, lost + gained, 0.5) < SIGNIFICANCE
 
 
-def _at_least(successes: int, trials: int, probability: float) -> float:
-    return float(bdtrc(successes - 1, trials, probability))
+def _best_known(evidence: Evidence) -> NDArray[np.int64]:
+    """The candidate's best answer among the incumbent's classes. New ones take some photos, and top-1 judges that."""
+    ranked = evidence.candidate.ranked
+    return np.asarray(ranked[np.arange(len(ranked)), np.isin(ranked, evidence.known).argmax(axis=1)])
+
+
+def _of_rarer_classes(evidence: Evidence) -> Mask:
+    """Classes with fewer training photos than the mean, which in a long tail is most of them."""
+    mean = np.mean(list(evidence.sizes.values()))
+    return np.array([0 < evidence.sizes.get(taxon, 0) < mean for taxon in evidence.truth.tolist()])
+
+
+def _no_new_danger(evidence: Evidence, incumbent: Answers | None) -> Check:
+    toxic = np.isin(evidence.truth, evidence.toxic)
+    if not toxic.any():
+        return Check("toxic", "untested", "the holdout has no photo of a species that is marked toxic")
+
+    def dangerous(answers: Answers) -> Mask:
+        return toxic & ~np.isin(answers.best, evidence.toxic) & (answers.confidence >= CONFIDENT) & ~answers.warned
+
+    new = int((dangerous(evidence.candidate) & ~(dangerous(incumbent) if incumbent else ~toxic)).sum())
+    detail = f"of {toxic.sum()} photos of toxic species, it newly takes {new} for another, confidently and unwarned"
+    return Check("toxic", "held" if new else "passed", detail)

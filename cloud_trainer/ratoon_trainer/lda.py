@@ -1,39 +1,63 @@
 """Shrinkage linear discriminant analysis from sums alone, so that photos can be added and taken out exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse
 from numpy.typing import NDArray
 
-from ratoon_trainer.candidate import Floats
+from ratoon_trainer.candidate import Arrays, Floats
 
 # How far the covariance is drawn towards a sphere.
-SHRINKAGE = 0.2
+SHRINKAGE = 0.4
 
 
 @dataclass
 class Statistics:
-    counts: NDArray[np.int64]
+    counts: NDArray[np.float64]
     sums: NDArray[np.float64]
     moments: NDArray[np.float64]
 
     @classmethod
     def empty(cls, width: int) -> Self:
-        return cls(np.zeros(0, np.int64), np.zeros((0, width)), np.zeros((width, width)))
+        return cls(np.zeros(0), np.zeros((0, width)), np.zeros((width, width)))
 
-    def grow(self, classes: int) -> None:
-        more = classes - len(self.counts)
-        self.counts = np.pad(self.counts, (0, more))
-        self.sums = np.pad(self.sums, ((0, more), (0, 0)))
+    def with_classes(self, classes: int) -> Self:
+        more = max(classes - len(self.counts), 0)
+        counts, sums = np.pad(self.counts, (0, more)), np.pad(self.sums, ((0, more), (0, 0)))
+        return replace(self, counts=counts[:classes], sums=sums[:classes])
 
     def add(self, features: Floats, targets: NDArray[np.int64], sign: int = 1) -> None:
         """With `sign` -1, takes out photos that were added before."""
         rows = features.astype(np.float64)
-        np.add.at(self.counts, targets, sign)
-        np.add.at(self.sums, targets, sign * rows)
+        members = scipy.sparse.csr_array(
+            (np.full(len(targets), float(sign)), (targets, np.arange(len(targets)))), (len(self.counts), len(targets))
+        )
+        self.counts += members.sum(axis=1)
+        self.sums += members @ rows
         self.moments += sign * (rows.T @ rows)
+
+    def include(self, other: Self, weight: float) -> None:
+        self.counts += weight * other.counts
+        self.sums += weight * other.sums
+        self.moments += weight * other.moments
+
+    def pack(self) -> Arrays:
+        """The moments are symmetric, so only half is kept."""
+        return {
+            "counts": self.counts,
+            "sums": self.sums,
+            "moments": self.moments[np.tri(len(self.moments), dtype=bool)],
+        }
+
+    @classmethod
+    def unpack(cls, arrays: Arrays) -> Self:
+        lower = np.tri(arrays["sums"].shape[1], dtype=bool)
+        moments = np.empty(lower.shape)
+        moments[lower] = moments.T[lower] = arrays["moments"]
+        return cls(arrays["counts"], arrays["sums"], moments)
 
 
 def solve(statistics: Statistics) -> tuple[Floats, Floats]:

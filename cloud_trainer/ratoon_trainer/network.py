@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ratoon.errors import Invalid, Unavailable
 from ratoon.settings import Settings
+from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate, Head, Spec
 
 
@@ -24,7 +25,9 @@ class Encoder(nn.Module):
         options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
         if file:
             options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
-        if _config(spec.backbone).fixed_input_size:
+        self.name = spec.backbone
+        self.fixed_size = bool(_config(spec.backbone).fixed_input_size)
+        if self.fixed_size:
             options["img_size"] = spec.image_size
         backbone: Any = timm.create_model(spec.backbone, **options)
         self.backbone = backbone
@@ -34,6 +37,8 @@ class Encoder(nn.Module):
         self.register_buffer("gain", 1 / (255 * torch.tensor(config["std"])))
 
     def forward(self, image: Tensor) -> Tensor:
+        if not torch.compiler.is_exporting():
+            meter.passes[self.name, image.shape[1]] += len(image) * (3 if torch.is_grad_enabled() else 1)
         # The permuted tensor is already channels-last in memory, which is what convolutions run fastest on.
         features: Tensor = self.backbone(((image - self.mean) * self.gain).permute(0, 3, 1, 2))
         return features

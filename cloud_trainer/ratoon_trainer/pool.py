@@ -1,15 +1,17 @@
 """What a strategy learns from. It never holds a holdout photo."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ratoon.objects import Shelf
+from ratoon.settings import Settings
 from ratoon_edge.photo import Pixels, decode
 
 T = TypeVar("T")
@@ -23,8 +25,12 @@ Progress = Callable[[str, int, int], None]
 class Sample:
     photo: str
     target: int
+    # Uploaded by a device, and not imported.
+    field: bool = False
     # Verified, or corrected, since the previous release.
     fresh: bool = True
+    # In the increment that started this run.
+    latest: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,14 +61,32 @@ class Pool:
     photos: Photos
     # Where a candidate's parts, and embeddings, are kept.
     shelf: Shelf
+    # The `time.monotonic()` by which training has to end.
+    deadline: float = math.inf
 
     def typical(self) -> list[Sample]:
         """A few hundred training photos that cover the classes, to find the range of a head's outputs."""
-        return spread(self.train, 256)
+        return spread([sample for sample in self.train if sample.fresh] or self.train, 256)
 
     def trained(self) -> NDArray[np.bool_]:
         """Which classes have training photos."""
         return np.bincount(targets(self.train), minlength=self.classes) > 0
+
+    def field_weight(self, settings: Settings) -> float:
+        """What a field photo counts for: enough to balance the imported ones, up to the setting."""
+        field = sum(sample.field for sample in self.train)
+        return min(max((len(self.train) - field) / max(field, 1), 1.0), settings.field_weight)
+
+    def phases(self, *costs: float) -> list["Pool"]:
+        """This pool once for each phase of a run, each reporting its progress as part of the whole."""
+
+        def phase(before: float, cost: float) -> "Pool":
+            def report(stage: str, done: int, total: int) -> None:
+                self.photos.progress(stage, round(1000 * (before + cost * done / max(total, 1)) / sum(costs)), 1000)
+
+            return replace(self, photos=replace(self.photos, progress=report))
+
+        return [phase(sum(costs[:index]), cost) for index, cost in enumerate(costs)]
 
 
 def targets(samples: Sequence[Sample]) -> NDArray[np.int64]:
@@ -76,7 +100,11 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def spread(samples: Sequence[Sample], most: int) -> list[Sample]:
-    """At most `most` samples, taken from each class in turn; within a class, in the order of their hashes."""
-    by_class = itertools.groupby(sorted(samples, key=lambda s: (s.target, s.photo)), key=lambda s: s.target)
-    turns = [(turn, sample.photo, sample) for _, group in by_class for turn, sample in enumerate(group)]
+    """At most `most` samples, taken in turn from each class's field photos and its imported ones.
+
+    Within those they come in the order of their hashes, so a growing pool keeps giving much the same ones.
+    """
+    ordered = sorted(samples, key=lambda sample: (sample.target, sample.field, sample.photo))
+    strata = itertools.groupby(ordered, key=lambda sample: (sample.target, sample.field))
+    turns = [(turn, sample.photo, sample) for _, stratum in strata for turn, sample in enumerate(stratum)]
     return [sample for _, _, sample in sorted(turns, key=lambda entry: entry[:2])[:most]]

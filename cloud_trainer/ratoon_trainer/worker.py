@@ -6,6 +6,7 @@ native library, or the kernel's out-of-memory killer, ends one attempt and not t
 
 import contextlib
 import logging
+import os
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from celery import signals
 from ratoon import broker, jobs
 from ratoon.jobs import Claim, LeaseLost
 from ratoon.stores import Stores
+from ratoon.tables import Lane
 
 log = logging.getLogger(__name__)
 
@@ -24,22 +26,37 @@ def work(stores: Stores) -> None:
     app = broker.celery_app(stores.config)
     stopping = threading.Event()
 
+    # One thread for each lane, so that a deep run never holds up a refit.
+    busy = {lane: threading.Lock() for lane in Lane}
+
+    def take(lane: Lane) -> bool:
+        if not busy[lane].acquire(blocking=False):
+            return False
+        try:
+            if claim := jobs.claim_next(stores, [lane]):
+                _carry_out(stores, claim, lane, stopping)
+            return claim is not None
+        finally:
+            busy[lane].release()
+
     def claim_jobs() -> None:
-        while not stopping.is_set() and (claim := jobs.claim_next(stores)):
-            _carry_out(stores, claim, stopping)
+        while not stopping.is_set() and (take(Lane.RELEASE) or take(Lane.DEEP)):
+            pass
 
     app.task(name=broker.WORK)(claim_jobs)
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # Logging is already set up; a receiver for this signal keeps Celery from replacing it.
     signals.setup_logging.connect(lambda **_: None, weak=False)
     options = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
-    app.Worker(pool="threads", concurrency=1, quiet=True, redirect_stdouts=False, **options).start()
+    app.Worker(pool="threads", concurrency=len(Lane), quiet=True, redirect_stdouts=False, **options).start()
 
 
-def _carry_out(stores: Stores, claim: Claim, stopping: threading.Event) -> None:
+def _carry_out(stores: Stores, claim: Claim, lane: Lane, stopping: threading.Event) -> None:
     log.info("run %d started", claim.job_id)
     command = [sys.executable, "-P", "-m", "ratoon_trainer.job", str(claim.job_id), str(claim.attempt)]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as process:
+        if lane == Lane.DEEP:
+            os.setpriority(os.PRIO_PROCESS, process.pid, max(10, os.nice(0)))
         while process.poll() is None:
             if stopping.wait(0.1):
                 process.kill()

@@ -11,6 +11,7 @@ import httpx
 
 from ratoon_edge.errors import Refused, SyncError
 from ratoon_edge.outbox import Entry
+from ratoon_edge.photo import MAX_BYTES
 
 VERSION_HEADER = "Ratoon-Model-Version"
 # These blame the observation. Any other status may come from a proxy, an outage or a token that can be mended.
@@ -45,6 +46,8 @@ class Client:
             return str(_json(response)["token"])
 
     def upload(self, entry: Entry) -> None:
+        if len(entry.photo) > MAX_BYTES:
+            raise Refused("the photo is over 25 MB")
         form = entry.fields | {"id": entry.id}
         files = {"image": ("photo", entry.photo)}
         with self._call("POST", "observations", REFUSED_FOR_GOOD, data=form, files=files) as response:
@@ -84,11 +87,16 @@ class Client:
     ) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, url, **options) as response:
-                if response.status_code in for_good:
+                # A proxy's refusal, such as its own size limit, can be mended by the operator.
+                if response.status_code in for_good and _is_problem(response):
                     raise Refused(_cause(response))
                 if not response.is_success and response.status_code != httpx.codes.NOT_MODIFIED:
                     wait = response.headers.get("Retry-After", "")
-                    raise SyncError(_cause(response), retry_after=float(wait) if wait.isdecimal() else 0.0)
+                    raise SyncError(
+                        _cause(response),
+                        status=response.status_code,
+                        retry_after=float(wait) if wait.isdecimal() else 0.0,
+                    )
                 yield response
         except httpx.HTTPError as error:
             raise SyncError(f"the connection failed: {error}") from error
@@ -109,6 +117,9 @@ def _offer(manifest: Any) -> Offer | None:
     return Offer(int(manifest["version"]), str(artifact["url"]), sha256, int(artifact["size"]))
 
 
+def _is_problem(response: httpx.Response) -> bool:
+    return str(response.headers.get("Content-Type")).startswith("application/problem+json")
+
+
 def _cause(response: httpx.Response) -> str:
-    is_problem = response.headers.get("Content-Type") == "application/problem+json"
-    return f"{response.status_code}: {_json(response)['detail'] if is_problem else response.reason_phrase}"
+    return f"{response.status_code}: {_json(response)['detail'] if _is_problem(response) else response.reason_phrase}"

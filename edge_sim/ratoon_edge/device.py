@@ -12,9 +12,10 @@ import httpx
 from ratoon_edge.backoff import Backoff
 from ratoon_edge.client import Client
 from ratoon_edge.clock import Clock, system_clock
-from ratoon_edge.durable import make_folder, write_durably
+from ratoon_edge.credentials import Credentials
+from ratoon_edge.durable import make_folder
 from ratoon_edge.errors import ModelError, Refused, SyncError
-from ratoon_edge.model import TOP, Candidate
+from ratoon_edge.model import TOP, Answer
 from ratoon_edge.outbox import Outbox
 from ratoon_edge.updater import Updater
 
@@ -43,11 +44,9 @@ class Device:
     ) -> None:
         folder = Path(folder)
         make_folder(folder)
-        self._token_file = folder / "token"
-        self._token = token or (self._token_file.read_text() if self._token_file.exists() else None)
-        self._enrolment_key = enrolment_key
         self._clock = clock
         self._client = Client(project_url, transport)
+        self._credentials = Credentials(folder / "credentials.json", self._client, token, enrolment_key)
         self._updater = Updater(folder / "models", self._client)
         self._syncing = threading.Lock()
         # Apart, so that failing uploads never delay a model, nor the reverse.
@@ -59,7 +58,7 @@ class Device:
         """The installed release, or 0 before the first."""
         return self._updater.version
 
-    def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> list[Candidate]:
+    def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> Answer:
         if (installed := self._updater.current) is None:
             raise ModelError("no model is installed yet; call sync() once the project has a release")
         return installed.model.identify(photo, *more, top=top)
@@ -96,11 +95,13 @@ class Device:
                 if not backoff.due():
                     continue
                 try:
-                    self._authorise()
+                    self._credentials.authorise()
                     step(report)
                     backoff.reset()
                 except (SyncError, ModelError, OSError) as error:
                     backoff.failed(error.retry_after if isinstance(error, SyncError) else 0.0)
+                    if isinstance(error, SyncError) and error.status == httpx.codes.UNAUTHORIZED:
+                        self._credentials.refused()
                     report.errors.append(str(error))
         return report
 
@@ -112,15 +113,6 @@ class Device:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _authorise(self) -> None:
-        if self._token is None:
-            if self._enrolment_key is None:
-                raise SyncError("the device has no token; pass token= or enrolment_key=")
-            token = self._client.enrol(self._enrolment_key)
-            write_durably(self._token_file, token.encode())
-            self._token = token
-        self._client.authorise(self._token)
 
     def _upload(self, report: SyncReport) -> None:
         for key in self.outbox.waiting():

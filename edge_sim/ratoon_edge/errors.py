@@ -20,8 +20,9 @@ class ModelError(RatoonError):
 class SyncError(RatoonError):
     """The server could not be reached, or did not give a usable answer. Trying later may work."""
 
-    def __init__(self, message: str, *, retry_after: float = 0.0) -> None:
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0.0) -> None:
         super().__init__(message)
+        self.status = status
         self.retry_after = retry_after
 
 

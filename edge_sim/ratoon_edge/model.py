@@ -25,6 +25,13 @@ class Candidate:
     score: float
 
 
+@dataclass(frozen=True)
+class Answer:
+    candidates: list[Candidate]
+    # Toxic species that the plant could be. An empty list never means that it is safe.
+    toxic_warnings: list[str]
+
+
 class Model(Graph):
     def __init__(self, artifact: bytes, threads: int = 1) -> None:
         try:
@@ -42,11 +49,16 @@ class Model(Graph):
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
         return self.dequantise(self.run(pixels))
 
-    def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> list[Candidate]:
+    def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> Answer:
         """The likeliest labels, best first. Several photos of one plant are averaged."""
         each = [self.probabilities(decode(one, self.width, self.height)) for one in (photo, *more)]
         scores = np.mean(each, axis=0)
-        return [Candidate(self.labels[index], float(scores[index])) for index in rank(scores)[:top]]
+        candidates = [Candidate(self.labels[index], float(scores[index])) for index in rank(scores)[:top]]
+        return Answer(candidates, self.toxic_warnings(scores))
+
+    def toxic_warnings(self, scores: NDArray[np.float32]) -> list[str]:
+        plausible = np.flatnonzero(scores >= self.description["thresholds"]["toxic_warning"])
+        return [self.labels[index] for index in plausible if self.description["taxa"][index]["toxicity"] == "toxic"]
 
 
 def rank(scores: NDArray[np.float32]) -> NDArray[np.intp]:

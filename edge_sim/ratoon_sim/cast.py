@@ -2,17 +2,14 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ratoon import fingerprints
 from ratoon.class_folders import LabelledFile, Skipped
-from ratoon.objects import sha256
-from ratoon_edge.errors import PhotoError
+from ratoon.survey import Survey
 
 UNSEEN_SHARE, BASE_SHARE = 0.15, 0.25
-# A small class gives at least this many to the base set, so that the first release can pass the gate.
-MIN_BASE = 8
+# The base set is at least this large, in all and for each class, so that the first release can pass the gate.
+MIN_BASE, MIN_BASE_OF_CLASS = 50, 8
 
 
 @dataclass
@@ -24,30 +21,20 @@ class Cast:
     labels_by_sha256: dict[str, str] = field(default_factory=dict)
 
 
-def divide(files: Sequence[LabelledFile], seed: int) -> Cast:
-    cast = Cast()
-    prints: dict[LabelledFile, bytes | None] = {}
+def divide(survey: Survey, seed: int) -> Cast:
+    cast = Cast(skipped=survey.skipped)
     by_label = defaultdict(list)
-    for file in files:
-        try:
-            photo = file.read()
-            if sha256(photo) in cast.labels_by_sha256:
-                raise PhotoError("it is a copy of another file")
-            prints[file] = fingerprints.fingerprint(photo)
-        except PhotoError as error:
-            cast.skipped.append(Skipped(file.where, str(error)))
-            continue
-        cast.labels_by_sha256[sha256(photo)] = file.label
+    for file, digest in survey.hashes.items():
+        cast.labels_by_sha256[digest] = file.label
         by_label[file.label].append(file)
 
     rng = random.Random(seed)
-    twins = fingerprints.with_near_duplicates(prints)
     for group in by_label.values():
         rng.shuffle(group)
         # A photo with a near-duplicate would not be unseen.
-        unseen = [file for file in group if file not in twins][: round(UNSEEN_SHARE * len(group))]
+        unseen = [file for file in group if file not in survey.twins][: round(UNSEEN_SHARE * len(group))]
         rest = [file for file in group if file not in unseen]
-        base = max(MIN_BASE, round(BASE_SHARE * len(group)))
+        base = max(MIN_BASE // len(by_label), MIN_BASE_OF_CLASS, round(BASE_SHARE * len(group)))
         cast.unseen += unseen
         cast.base += rest[:base]
         cast.stream += rest[base:]

@@ -44,7 +44,7 @@ class Demo:
         """`updates` is the number of runs that verification should start."""
         cast = self._cast
         if len(cast.stream) < K * updates or not cast.unseen:
-            raise Invalid("there are too few photos for a demo; give it at least 2 classes of 15")
+            raise Invalid("there are too few photos for a demo; give it at least 2 classes of 40")
         self._first_release({"k": K, "strategy": "refit", **settings})
         # The import is sealed already, so K - 1 more increments start the first of these runs.
         with self._stores.database.write() as session:
@@ -75,7 +75,7 @@ class Demo:
         imports.import_files(stores, self._name, self._cast.base)
         if self._status().version == 0:
             with stores.database.write() as session:
-                jobs.queue_run(session, projects.find(session, self._name), stores.clock(), trigger="manual")
+                jobs.queue_run(session, projects.find(session, self._name), stores.clock(), "manual")
             broker.wake(broker.celery_app(stores.config))
         if (state := self._await_runs()).version == 0:
             reasons = (state.runs[0].result or {}).get("reasons", [])
@@ -116,7 +116,7 @@ class Demo:
     def _report(self, fleet: Fleet, curator: Curator) -> dict[str, Any]:
         self._show("scoring each release on the unseen photos", self._verified)
         state = self._status()
-        triggers = {run.id: run.request["trigger"] for run in state.runs}
+        triggers = {run.id: run.trigger for run in state.runs}
         moved = fleet.bytes_moved()
         return {
             "releases": [
@@ -145,4 +145,6 @@ class Demo:
 
     def _top1(self, digest: str) -> float:
         model, unseen = Model(self._stores.models(self._name).get(digest)), self._cast.unseen
-        return sum(model.identify(file.read(), top=1)[0].label == file.label for file in unseen) / len(unseen)
+        return sum(model.identify(file.read(), top=1).candidates[0].label == file.label for file in unseen) / len(
+            unseen
+        )

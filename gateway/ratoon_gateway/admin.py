@@ -5,15 +5,18 @@ from typing import Annotated, Any
 from fastapi import BackgroundTasks, Path, Query, Request
 from pydantic import BaseModel, ConfigDict
 
-from ratoon import jobs, projects, status, tokens
+from ratoon import jobs, overrides, projects, status, taxa, tokens
 from ratoon.settings import Settings
 from ratoon.status import RunRecord, Status
 from ratoon.tables import Role
+from ratoon.taxa import Class, Toxicity
 from ratoon.text import Name
 from ratoon.tokens import Issued, TokenRecord
 from ratoon_gateway.access import MAX_ID, Authorised, WithStores, project_router
 
 router = project_router("admin", Role.ADMIN)
+
+RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 
 class NewToken(BaseModel):
@@ -21,6 +24,15 @@ class NewToken(BaseModel):
 
     role: Role
     note: Name = ""
+
+
+class Override(BaseModel):
+    reason: Name
+
+
+class Assessment(BaseModel):
+    name: Name
+    toxicity: Toxicity
 
 
 class TokenPage(BaseModel):
@@ -50,9 +62,40 @@ def read_status(caller: Authorised, stores: WithStores) -> Status:
 def start_run(caller: Authorised, stores: WithStores, request: Request, later: BackgroundTasks) -> RunRecord:
     """Queues a run on all that is verified; `/status` shows how it goes."""
     with stores.database.write() as session:
-        job = jobs.queue_run(session, caller.project, stores.clock(), trigger="manual")
+        job = jobs.queue_run(session, caller.project, stores.clock(), "manual")
     later.add_task(request.app.state.wake)
     return RunRecord.model_validate(job)
+
+
+@router.delete("/runs/{id}")
+def cancel_run(id: RowId, caller: Authorised, stores: WithStores) -> RunRecord:
+    with stores.database.write() as session:
+        return RunRecord.model_validate(jobs.cancel(session, caller.project, id, stores.clock()))
+
+
+@router.post("/runs/{id}/override", status_code=202)
+def override_run(
+    id: RowId, override: Override, caller: Authorised, stores: WithStores, request: Request, later: BackgroundTasks
+) -> RunRecord:
+    """Has the worker release a candidate that the gate held or refused."""
+    with stores.database.write() as session:
+        project, by = projects.find(session, caller.project.name, lock=True), f"token {caller.token.id}"
+        job = overrides.request(session, project, id, override.reason, by, stores.clock())
+    later.add_task(request.app.state.wake)
+    return RunRecord.model_validate(job)
+
+
+@router.get("/taxa")
+def list_taxa(caller: Authorised, stores: WithStores) -> list[Class]:
+    with stores.database.read() as session:
+        return list(taxa.listed(session, caller.project).values())
+
+
+@router.patch("/taxa")
+def assess_taxon(assessment: Assessment, caller: Authorised, stores: WithStores) -> Class:
+    """Devices learn of it with the next release."""
+    with stores.database.write() as session:
+        return taxa.assess(session, caller.project, assessment.name, assessment.toxicity)
 
 
 @router.get("/tokens")
@@ -75,7 +118,7 @@ def create_token(new: NewToken, caller: Authorised, stores: WithStores) -> Issue
 
 @router.delete("/tokens/{id}")
 def revoke_token(
-    id: Annotated[int, Path(ge=1, le=MAX_ID)],
+    id: RowId,
     caller: Authorised,
     stores: WithStores,
     enrolled: Annotated[bool, Query(description="Also revoke the devices that this key enrolled")] = False,

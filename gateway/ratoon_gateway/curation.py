@@ -34,4 +34,4 @@ def review(
         observation, queued = reviews.review(session, caller, id, decision, stores.clock())
     if queued:
         later.add_task(request.app.state.wake)
-    return observations.record(observation, caller)
+    return observations.record(observation)

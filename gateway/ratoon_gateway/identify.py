@@ -1,14 +1,14 @@
 """Identification on the server, with the device's own code and the current release."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 
 from fastapi import UploadFile
-from pydantic import BaseModel
 
 from ratoon import releases
 from ratoon.errors import Invalid
 from ratoon.objects import Shelf
-from ratoon_edge.model import Candidate, Model
+from ratoon_edge.model import Answer, Model
 from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_router
 
 MAX_PHOTOS = 5
@@ -16,20 +16,21 @@ MAX_PHOTOS = 5
 router = project_router("models", *MEMBERS, photos=MAX_PHOTOS)
 
 
-class Answer(BaseModel):
+@dataclass(frozen=True)
+class VersionedAnswer(Answer):
     version: int
-    candidates: list[Candidate]
 
 
 @router.post("/identify")
-def identify(image: list[UploadFile], caller: Authorised, stores: WithStores) -> Answer:
+def identify(image: list[UploadFile], caller: Authorised, stores: WithStores) -> VersionedAnswer:
     """Names one plant from one to five photos of it, and stores nothing."""
     if len(image) > MAX_PHOTOS:
         raise Invalid(f"{len(image)} photos were sent; send at most {MAX_PHOTOS} of one plant")
     with stores.database.read() as session:
         release = releases.find(session, caller.project)
     model = _model(stores.models(caller.project.name), release.sha256)
-    return Answer(version=release.version, candidates=model.identify(*(part.file.read() for part in image)))
+    with stores.decoding:
+        return VersionedAnswer(**vars(model.identify(*(part.file.read() for part in image))), version=release.version)
 
 
 @lru_cache(maxsize=8)

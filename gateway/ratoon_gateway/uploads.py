@@ -42,13 +42,13 @@ def upload(
     """Stores a photo for review. Safe to repeat; the same `id` with other bytes is a 409."""
     receipt, created = ingest.upload(stores, caller, form.image[0].file.read(), form)
     response.status_code = 201 if created else 200
-    return observations.record(receipt.observation, caller, receipt.public_id)
+    return observations.receipted(receipt)
 
 
 @router.get("/observations/{id}")
 def read(id: Text, caller: Authorised, stores: WithStores) -> Record:
     with stores.database.read() as session:
-        return observations.record(observations.find(session, caller, id), caller, id)
+        return observations.read(session, caller, id)
 
 
 @router.get("/observations/{id}/image", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
@@ -56,5 +56,6 @@ def image(id: Text, caller: Authorised, stores: WithStores) -> Response:
     """The picture as an upright sRGB JPEG of at most 2048 pixels a side, without its tags."""
     with stores.database.read() as session:
         digest = observations.find(session, caller, id).media["image"]
-    picture = preview(stores.photos(caller.project.name).get(digest), PREVIEW_SIDE)
+    with stores.decoding:
+        picture = preview(stores.photos(caller.project.name).get(digest), PREVIEW_SIDE)
     return Response(picture, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})

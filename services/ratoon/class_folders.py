@@ -1,5 +1,6 @@
 """Reads a folder that holds one folder of photos for each class."""
 
+import mimetypes
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,10 +49,7 @@ def scan(root: Path) -> tuple[list[LabelledFile], list[Skipped]]:
         if isinstance(found, Skipped):
             skipped.append(found)
             continue
-        *folders, _ = found.relative_to(root).parts
-        if len(folders) > 1 and folders[0].lower() in PARTS:
-            del folders[0]
-        where = _where(root, found)
+        folders, where = _folders(root, found), _where(root, found)
         try:
             if folders and (label := _name.validate_python(folders[0])):
                 files.append(LabelledFile(found, label, where))
@@ -65,15 +63,19 @@ def scan(root: Path) -> tuple[list[LabelledFile], list[Skipped]]:
     return files, skipped
 
 
+def _folders(root: Path, file: Path) -> tuple[str, ...]:
+    folders = file.relative_to(root).parent.parts
+    return folders[1:] if folders and folders[0].lower() in PARTS else folders
+
+
 def _refuse_wrapper(root: Path, files: list[LabelledFile]) -> None:
-    """An unzipped data set often sits one folder deeper, and would all be verified as one class."""
-    places = {file.path.relative_to(root).parts[:2] for file in files}
-    outer = {first for first, _ in places}
-    inner = [place for place in places if root.joinpath(*place).is_dir()]
-    if len(outer) == 1 and len(inner) > 1 and (name := outer.pop()).lower() not in PARTS:
+    """An unzipped data set often sits some folders deeper, and would all be verified as one class."""
+    photos = [file for file in files if (mimetypes.guess_type(file.path.name)[0] or "image").startswith("image")]
+    places = {_folders(root, file.path) for file in photos}
+    if len({file.label for file in photos}) == 1 and len({place for place in places if len(place) > 1}) > 1:
         raise Invalid(
-            f"{root} holds only {name!r}, which holds several folders. If those are the classes, import"
-            f" {root / name}; if it is one class, move its photos up into it"
+            f"every photo in {root} is under {photos[0].label!r}, in several folders. If those are the classes,"
+            " import the folder that holds them; if it is one class, move its photos up into it"
         )
 
 

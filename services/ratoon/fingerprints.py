@@ -1,14 +1,8 @@
 """Recognises a photo that was resized, recompressed or shot twice, by the signs of its coarsest frequencies."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from typing import TypeVar
-
 import numpy as np
 
 from ratoon_edge.photo import decode
-
-K = TypeVar("K")
 
 SIDE = 64
 # Of 256 bits. A resized and recompressed copy differs in about 10, and unrelated photos in about 128.
@@ -33,16 +27,3 @@ def bands(print_: bytes) -> list[int]:
     bits = np.unpackbits(np.frombuffer(print_, np.uint8)).reshape(16, 16)
     quarters = [bits[row:8:2, column:8:2] for row in (0, 1) for column in (0, 1)]
     return [number << 16 | int.from_bytes(np.packbits(part).tobytes()) for number, part in enumerate(quarters)]
-
-
-def with_near_duplicates(prints: Mapping[K, bytes | None]) -> set[K]:
-    """The keys whose photo has a near-duplicate among the others."""
-    seen: dict[int, list[tuple[K, bytes]]] = defaultdict(list)
-    found: set[K] = set()
-    for key, print_ in prints.items():
-        if print_ is None:
-            continue
-        for band in bands(print_):
-            found.update(one for other, theirs in seen[band] if are_near(print_, theirs) for one in (key, other))
-            seen[band].append((key, print_))
-    return found

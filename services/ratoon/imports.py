@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 
-from ratoon import increments, ingest, projects, reviews, taxa
+from ratoon import increments, ingest, jobs, projects, readiness, reviews, taxa
 from ratoon.class_folders import LabelledFile, Skipped
 from ratoon.ingest import StoredPhoto
 from ratoon.stores import Stores
@@ -16,6 +17,8 @@ from ratoon_edge.errors import PhotoError
 
 # Small enough that uploads never wait long for the project's lock.
 BATCH = 64
+# A project's first run follows an import by itself, once it seems that no other import or `ratoon train` will.
+FIRST_RUN_DELAY = timedelta(minutes=2)
 
 
 @dataclass
@@ -39,7 +42,10 @@ def import_files(
             show(start + len(batch))
     # Sealed once, at the end, so that no run starts on the first few classes alone.
     with stores.database.write() as session:
-        increments.advance(session, projects.find(session, name, lock=True), stores.clock())
+        project, now = projects.find(session, name, lock=True), stores.clock()
+        is_queued = increments.advance(session, project, now)
+        if report.imported and not (is_queued or project.version or readiness.needs(session, project)):
+            jobs.queue_run(session, project, now, "import").due_at = now + FIRST_RUN_DELAY
     return report
 
 
@@ -61,7 +67,7 @@ def _record(
                 report.skipped.append(photo)
                 continue
             earlier = ingest.with_content(session, project, photo.sha256)
-            if earlier is None or (earlier.state == State.PENDING and not earlier.doubt):
+            if earlier is None or earlier.state == State.PENDING:
                 observation = earlier or ingest.add(session, project, photo, Submission(label=file.label), None, now)
                 reviews.settle(project, observation, taxa.resolve(session, project, file.label), now)
                 report.imported += 1

@@ -51,5 +51,5 @@ def advance(session: Session, project: Project, now: datetime) -> bool:
     if project.increments_since_run < settings.k:
         return False
     project.increments_since_run = 0
-    jobs.queue_run(session, project, now, trigger="increment", increment=project.increments)
+    jobs.queue_run(session, project, now, "increment", increment=project.increments)
     return True

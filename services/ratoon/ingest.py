@@ -43,18 +43,22 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
             return receipt, False
         earlier = with_content(session, project, digest)
         observation = earlier or add(session, project, stored, submission, caller.token.id, stores.clock())
-        public_id = observation.public_id
+        public_id, claim = observation.public_id, None
         if observation.contributor_id != caller.token.id:
             # Somebody else sent these bytes first; their record, its id included, stays theirs.
             public_id = str(uuid.uuid5(uuid.UUID(public_id), str(caller.token.id)))
-        receipt = Receipt(contributor_id=caller.token.id, key=key, observation=observation, public_id=public_id)
+            claim = submission.model_dump(mode="json", include=set(Submission.model_fields) - {"id"})
+        receipt = Receipt(
+            contributor_id=caller.token.id, key=key, observation=observation, public_id=public_id, claim=claim
+        )
         session.add(receipt)
         return receipt, earlier is None
 
 
 def store_photo(stores: Stores, project: str, photo: bytes) -> StoredPhoto:
     """Keeps the photo's own bytes, once it has been seen to decode."""
-    print_ = fingerprint(photo)
+    with stores.decoding:
+        print_ = fingerprint(photo)
     return StoredPhoto(stores.photos(project).put(photo), print_)
 
 

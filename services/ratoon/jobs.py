@@ -1,23 +1,26 @@
 """All background work is a row in the jobs table.
 
 A worker owns a job for as long as its lease lasts. Each claim raises `attempts`, and every write checks it,
-so a worker that stalled past its lease can change nothing when it wakes. A project runs one job at a time.
+so a worker that stalled past its lease can change nothing when it wakes. A project runs one job at a time in
+each lane, so a deep run never holds up a refit.
 """
 
 import random
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Exists, Select, exists, select
+from sqlalchemy import Select, delete, exists, select
 from sqlalchemy.orm import Session, aliased
 
-from ratoon.errors import Conflict
+from ratoon.errors import Conflict, NotFound
 from ratoon.stores import Stores
-from ratoon.tables import Job, JobState, Project
+from ratoon.tables import Job, JobState, Lane, Project
 from ratoon_edge import backoff
 
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+LANES = {"run": Lane.RELEASE, "override": Lane.RELEASE, "adopt": Lane.RELEASE, "deep": Lane.DEEP}
 
 
 class LeaseLost(Conflict):
@@ -30,11 +33,13 @@ class Claim:
     attempt: int
 
 
-def queue_run(session: Session, project: Project, now: datetime, trigger: str, **request: object) -> Job:
+def queue(session: Session, project: Project, kind: str, now: datetime, trigger: str, **request: object) -> Job:
     job = Job(
         project_id=project.id,
-        kind="run",
-        request={"trigger": trigger, **request},
+        kind=kind,
+        lane=LANES[kind],
+        trigger=trigger,
+        request=request,
         state=JobState.QUEUED,
         due_at=now,
         created_at=now,
@@ -44,47 +49,69 @@ def queue_run(session: Session, project: Project, now: datetime, trigger: str, *
     return job
 
 
-def claimable(now: datetime) -> Select[int, int]:
-    """Jobs that are due, or whose lease has ended, in projects where no lease is held."""
-    due = select(Job.id, Job.project_id).where(Job.state.in_(UNFINISHED), Job.due_at <= now)
-    return due.where(~_leased(Job.project_id, now)).order_by(Job.id)
+def queue_run(
+    session: Session,
+    project: Project,
+    now: datetime,
+    trigger: str,
+    settings: Mapping[str, object] | None = None,
+    **request: object,
+) -> Job:
+    """`settings` hold for this run only. It replaces a run that is waiting to see whether more imports follow."""
+    session.execute(delete(Job).where(Job.project_id == project.id, Job.trigger == "import", Job.attempts == 0))
+    own = project.settings
+    wanted = own.changed(settings or {})
+    if changes := {name: value for name, value in wanted if value != getattr(own, name)}:
+        request["settings"] = changes
+    return queue(session, project, "deep" if wanted.strategy == "deep" else "run", now, trigger, **request)
 
 
-def is_busy(session: Session, project: Project, now: datetime) -> bool:
-    return bool(session.scalar(select(_leased(project.id, now))))
+def find(session: Session, project: Project, job_id: int) -> Job:
+    job = session.get(Job, job_id, with_for_update={"key_share": True})
+    if job is None or job.project_id != project.id:
+        raise NotFound(f"the project has no run {job_id}; `ratoon status` lists them")
+    return job
 
 
-def _leased(project_id: object, now: datetime) -> Exists:
+def latest(session: Session, project: Project, kind: str) -> Job | None:
+    return session.scalar(
+        select(Job).where(Job.project_id == project.id, Job.kind == kind).order_by(Job.id.desc()).limit(1)
+    )
+
+
+def claimable(now: datetime) -> Select[Job]:
+    """Jobs that are due, or whose lease has ended, in lanes where no lease is held."""
     other = aliased(Job)
-    return exists().where(other.project_id == project_id, other.state == JobState.RUNNING, other.due_at > now)
+    same_lane = (other.project_id == Job.project_id, other.lane == Job.lane)
+    leased = exists().where(*same_lane, other.state == JobState.RUNNING, other.due_at > now)
+    return select(Job).where(Job.state.in_(UNFINISHED), Job.due_at <= now, ~leased).order_by(Job.id)
 
 
-def claim_next(stores: Stores) -> Claim | None:
+def claim_next(stores: Stores, lanes: Collection[Lane] = tuple(Lane)) -> Claim | None:
     with stores.database.read() as session:
-        candidates = session.execute(claimable(stores.clock())).all()
-    for job_id, project_id in candidates:
-        with stores.database.write() as session:
-            session.get_one(Project, project_id, with_for_update={"key_share": True})
-            if taken := claim(stores, session, job_id):
-                return taken
-    return None
+        candidates = [job.id for job in session.scalars(claimable(stores.clock()).where(Job.lane.in_(lanes)))]
+    return next(filter(None, (claim(stores, job_id) for job_id in candidates)), None)
 
 
-def claim(stores: Stores, session: Session, job_id: int) -> Claim | None:
-    """The caller holds the project's lock."""
-    job = session.get_one(Job, job_id, with_for_update={"key_share": True})
-    now = stores.clock()
-    if session.execute(claimable(now).where(Job.id == job_id)).first() is None:
-        return None
-    job.state, job.started_at, job.progress = JobState.RUNNING, now, None
-    job.attempts += 1
-    job.due_at = now + timedelta(seconds=stores.config.lease_seconds)
-    return Claim(job.id, job.attempts)
+def claim(stores: Stores, job_id: int) -> Claim | None:
+    with stores.database.write() as session:
+        owner = select(Job.project_id).where(Job.id == job_id).scalar_subquery()
+        session.execute(select(Project.id).where(Project.id == owner).with_for_update(key_share=True))
+        now = stores.clock()
+        job = session.scalar(claimable(now).where(Job.id == job_id).with_for_update(key_share=True))
+        if job is None:
+            return None
+        job.state, job.started_at, job.progress = JobState.RUNNING, now, None
+        job.attempts += 1
+        job.due_at = now + timedelta(seconds=stores.config.lease_seconds)
+        return Claim(job.id, job.attempts)
 
 
 def held(session: Session, claim: Claim) -> Job:
     """The job, locked, provided that this claim is still the current one."""
     job = session.get_one(Job, claim.job_id, with_for_update={"key_share": True})
+    if job.state == JobState.CANCELLED:
+        raise LeaseLost(f"run {job.id} was cancelled")
     if (job.state, job.attempts) != (JobState.RUNNING, claim.attempt):
         raise LeaseLost(f"run {job.id} is no longer this worker's: it was taken over or ended")
     return job
@@ -97,9 +124,10 @@ def renew(stores: Stores, claim: Claim, progress: dict[str, Any] | None) -> None
         job.progress = progress
 
 
-def finish(job: Job, result: dict[str, Any], now: datetime) -> None:
-    job.state, job.finished_at, job.result = JobState.DONE, now, result
+def finish(job: Job, result: dict[str, Any], now: datetime) -> dict[str, Any]:
+    job.state, job.finished_at, job.result = JobState.DONE, now, {"run": job.id, **result}
     job.progress = job.error = None
+    return job.result
 
 
 def fail(stores: Stores, claim: Claim, cause: str) -> None:
@@ -108,8 +136,17 @@ def fail(stores: Stores, claim: Claim, cause: str) -> None:
     with stores.database.write() as session:
         job = held(session, claim)
         job.error, job.progress = cause, None
-        if job.request["trigger"] == "manual":
+        if job.trigger == "manual":
             job.state, job.finished_at = JobState.FAILED, now
         else:
             job.state = JobState.QUEUED
             job.due_at = now + timedelta(seconds=backoff.delay(job.attempts, random.Random()))
+
+
+def cancel(session: Session, project: Project, job_id: int, now: datetime) -> Job:
+    """A running job stops at its next heartbeat, and can publish nothing from now on."""
+    job = find(session, project, job_id)
+    if job.state not in UNFINISHED:
+        raise Conflict(f"run {job_id} is {job.state} already")
+    job.state, job.finished_at, job.progress, job.error = JobState.CANCELLED, now, None, None
+    return job

@@ -1,4 +1,4 @@
-"""Reading observations. `record` alone decides what a reader sees of one."""
+"""Reading observations. This module alone decides what a reader sees of one."""
 
 from datetime import datetime
 
@@ -34,39 +34,52 @@ class Page(BaseModel):
 
 def find(session: Session, caller: Caller, public_id: str) -> Observation:
     """A device finds only what it holds a receipt for; curators and admins find everything."""
-    query = select(Observation).where(Observation.project_id == caller.project.id)
     found = None
     if caller.token.role != Role.DEVICE:
+        query = select(Observation).where(Observation.project_id == caller.project.id)
         found = session.scalar(query.where(Observation.public_id == public_id))
-    receipted = query.join(Receipt).where(Receipt.contributor_id == caller.token.id, Receipt.public_id == public_id)
-    if found := found or session.scalar(receipted.limit(1)):
-        return found
-    raise NotFound(f"there is no observation {public_id!r} that this token may read")
+    if found is None and (receipt := _receipt(session, caller, public_id)):
+        found = receipt.observation
+    if found is None:
+        raise NotFound(f"there is no observation {public_id!r} that this token may read")
+    return found
 
 
-def record(observation: Observation, caller: Caller, public_id: str | None = None) -> Record:
-    shared = Record(
-        id=public_id or observation.public_id,
+def read(session: Session, caller: Caller, public_id: str) -> Record:
+    receipt = _receipt(session, caller, public_id)
+    return receipted(receipt) if receipt else record(find(session, caller, public_id))
+
+
+def receipted(receipt: Receipt) -> Record:
+    """Whoever sent a photo second sees only their own words, which nobody reviews."""
+    if receipt.claim is None:
+        return record(receipt.observation)
+    own = {**receipt.claim, "proposed_label": receipt.claim["label"]}
+    return Record(id=receipt.public_id, state=State.PENDING, sha256=receipt.observation.sha256, **own)
+
+
+def record(observation: Observation) -> Record:
+    """For its contributor, curators and admins only."""
+    return Record(
+        id=observation.public_id,
         state=State(observation.state),
         sha256=observation.sha256,
-        label=observation.taxon.name if observation.taxon else None,
+        label=observation.taxon.name if observation.taxon else observation.proposed_label,
+        proposed_label=observation.proposed_label,
+        label_source=observation.label_source,
+        captured_at=observation.captured_at,
+        received_at=observation.received_at,
+        latitude=observation.latitude,
+        longitude=observation.longitude,
+        group=observation.group_name,
+        domain=observation.domain,
+        doubt=observation.doubt,
     )
-    if caller.token.role == Role.DEVICE and observation.contributor_id != caller.token.id:
-        return shared
-    return shared.model_copy(
-        update={
-            "label": shared.label or observation.proposed_label,
-            "proposed_label": observation.proposed_label,
-            "label_source": observation.label_source,
-            "captured_at": observation.captured_at,
-            "received_at": observation.received_at,
-            "latitude": observation.latitude,
-            "longitude": observation.longitude,
-            "group": observation.group_name,
-            "domain": observation.domain,
-            "doubt": observation.doubt,
-        }
-    )
+
+
+def _receipt(session: Session, caller: Caller, public_id: str) -> Receipt | None:
+    own = select(Receipt).where(Receipt.contributor_id == caller.token.id, Receipt.public_id == public_id)
+    return session.scalar(own.limit(1))
 
 
 def review_queue(session: Session, caller: Caller, cursor: int, limit: int) -> Page:
@@ -79,6 +92,6 @@ def review_queue(session: Session, caller: Caller, cursor: int, limit: int) -> P
         .limit(limit + 1)
     ).all()
     return Page(
-        items=[record(observation, caller) for observation in found[:limit]],
+        items=[record(observation) for observation in found[:limit]],
         next_cursor=str(found[limit - 1].id) if len(found) > limit else None,
     )

@@ -1,11 +1,15 @@
 """Finding and publishing releases."""
 
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ratoon import manifest
 from ratoon.errors import Conflict, NotFound
-from ratoon.tables import Project, Release
+from ratoon.tables import Job, Project, Release
 
 
 def find(session: Session, project: Project, version: int | None = None) -> Release:
@@ -29,10 +33,11 @@ def has_artifact(session: Session, project: Project, sha256: str) -> bool:
     return session.scalar(query.limit(1)) is not None
 
 
-def publish(session: Session, project: Project, release: Release) -> None:
+def publish(session: Session, project: Project, job: Job, draft: Mapping[str, Any], now: datetime) -> None:
     """Compare and swap, under the project's lock: the release has to follow the one it was gated against."""
+    release = Release(**draft, project_id=project.id, job_id=job.id, created_at=now)
     if release.version != project.version + 1:
-        raise Conflict(f"version {project.version} was released while this run trained")
+        raise Conflict(f"version {project.version} was released after this candidate was judged")
     session.add(release)
     project.version = release.version
     project.manifest = manifest.render(project.name, release)

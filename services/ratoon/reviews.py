@@ -29,6 +29,8 @@ def review(
     observation = observations.find(session, caller, public_id)
     taxon = None
     if decision.decision == "accept":
+        if decision.label == "":
+            raise Invalid("`label` is blank; leave it out to accept the proposed label")
         label = decision.label or (observation.taxon.name if observation.taxon else observation.proposed_label)
         if not label:
             raise Invalid("the observation has no proposed label; send `label` with `accept`")
@@ -54,6 +56,7 @@ def settle(project: Project, observation: Observation, taxon: Taxon | None, now:
     if State.VERIFIED in (observation.state, state):
         # A correction counts like a new photo: it too has to reach a run without anyone asking.
         increments.count(project, observation, now)
+    observation.confirmed = observation.doubt is not None
     observation.state, observation.taxon, observation.doubt = state, taxon, None
 
 

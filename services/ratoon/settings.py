@@ -9,14 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from ratoon.errors import Invalid, explain
 from ratoon.text import Text
 
-StrategyName = Literal["refit", "naive"]
+StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf"]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     task: Literal["classify"] = Field("classify", description="What the model predicts")
-    strategy: StrategyName = Field("refit", description="How a run learns")
+    strategy: StrategyName = Field("auto", description="How a run learns")
     k: int = Field(2, ge=1, le=10**6, description="Every K-th increment starts a run")
     increment_size: int = Field(100, ge=1, le=10**9, description="Verified observations that seal an increment")
     increment_days: float = Field(
@@ -39,22 +39,49 @@ class Settings(BaseModel):
     backbone_weights: Text | None = Field(
         None, description="A .safetensors file on the worker, read instead of downloading the backbone"
     )
-    image_size: int = Field(224, ge=16, le=1024, description="Side of the model's input, in pixels")
+    image_size: int | None = Field(
+        None, ge=16, le=1024, description="Side of the model's input, in pixels; unset, the strategy chooses"
+    )
     precision: Literal["int8", "fp16"] = Field("int8", description="Number format of the artifact")
     seed: int = Field(42, ge=0, lt=2**32, description="Seed for sampling, augmentation and new weights")
 
+    time_budget_minutes: float | None = Field(
+        720, gt=0, description="A run shortens its training so as to end within about this long"
+    )
+    field_weight: float = Field(
+        4, ge=1, description="The most imported photos that one field photo counts for, while field photos are few"
+    )
+
+    teacher: Text = Field("vit_small_patch14_dinov2.lvd142m", description="Deep runs: the teacher's timm name")
+    teacher_weights: Text | None = Field(
+        None, description="Deep runs: a .safetensors file on the worker, read instead of downloading the teacher"
+    )
+    teacher_size: int = Field(154, ge=16, le=1024, description="Deep runs: side of the teacher's input, in pixels")
+    teacher_photos: int = Field(30_000, ge=2, description="Deep runs: the most photos to learn from")
+    deep_steps: int = Field(2000, ge=1, description="Deep runs: the most steps, of 32 photos each")
+    deep_epochs: int = Field(12, ge=1, description="Deep runs: the most passes over the photos")
+
+    data_policy: Literal["since_release", "kth_increment"] = Field(
+        "since_release",
+        description="Gradient strategies: train on all increments since the last release, or only on the K-th",
+    )
     base_epochs: int = Field(8, ge=1, description="Gradient strategies: epochs of the first run")
     update_epochs: int = Field(3, ge=1, description="Gradient strategies: epochs of each later run")
     learning_rate: float = Field(1e-4, gt=0, description="Gradient strategies: Adam's learning rate")
     batch_size: int = Field(16, ge=2, le=4096, description="Gradient strategies: photos in a step")
-    patience: int = Field(
-        2, ge=1, description="Gradient strategies: epochs without a lower calibration loss before stopping"
+    patience: int = Field(2, ge=1, description="Gradient strategies: epochs without a lower loss before stopping")
+    base_stops_on: Literal["calibration", "training"] = Field(
+        "calibration", description="Gradient strategies: the loss that stops the first run early"
     )
+    replay_per_class: int = Field(10, ge=1, description="`replay`: photos of each class in the reservoir")
+    lwf_alpha: float = Field(0.7, ge=0, le=1, description="`lwf`: weight of the distillation loss")
+    lwf_temperature: float = Field(2, gt=0, description="`lwf`: temperature of the distillation loss")
 
     @model_validator(mode="after")
     def _weights_are_no_pickle(self) -> Self:
-        if self.backbone_weights and not self.backbone_weights.endswith(".safetensors"):
-            raise ValueError(f"backbone_weights is {self.backbone_weights!r}; it must be a .safetensors file")
+        for name, file in (("backbone_weights", self.backbone_weights), ("teacher_weights", self.teacher_weights)):
+            if file and not file.endswith(".safetensors"):
+                raise ValueError(f"{name} is {file!r}; it must be a .safetensors file")
         return self
 
     def changed(self, changes: Mapping[str, object]) -> Self:

@@ -1,6 +1,6 @@
 """Where a project stands, for `ratoon status` and the admin route."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,6 +17,8 @@ class RunRecord(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     id: int
+    kind: str
+    trigger: str
     request: dict[str, Any]
     state: JobState
     attempts: int
@@ -33,7 +35,7 @@ class ReleaseRecord(BaseModel):
 
     version: int
     created_at: datetime
-    top1: float = Field(description="On the holdout as it was then")
+    top1: float | None = Field(description="On the holdout as it was then")
     sha256: str
     size: int
     job_id: int = Field(serialization_alias="run")
@@ -100,9 +102,12 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
         for run in runs
         if run.error and (run.state in jobs.UNFINISHED or run is runs[0])
     ]
-    overdue = session.execute(jobs.claimable(now).where(Job.project_id == project.id)).first()
-    if overdue and (now - session.get_one(Job, overdue[0]).due_at).total_seconds() > 60:
-        warnings.append(f"run {overdue[0]} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
+    overdue = session.scalar(jobs.claimable(now - timedelta(minutes=1)).where(Job.project_id == project.id))
+    if overdue and not any(run.state == JobState.RUNNING and run.due_at > now for run in runs):
+        warnings.append(f"run {overdue.id} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
+    judged = next((run for run in runs if run.result and run.result["gate"]), None)
+    if judged and judged.draft and judged.result and judged.result["gate"]["held"]:
+        warnings.append(f"run {judged.id} is held for an admin: {judged.result['reasons'][0]}")
     if project.refusals:
         warnings.append(f"the gate has refused the last {project.refusals} candidates; the runs give its reasons")
     doubted = session.scalar(

@@ -1,5 +1,6 @@
 """One installation's database, object store and clock."""
 
+import threading
 from functools import cached_property
 from typing import Self
 
@@ -16,6 +17,8 @@ class Stores:
         if not (config.database_url and config.s3_url and config.broker_url):
             # Photos and their positions are private.
             config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Held while a photo is decoded: one can take hundreds of megabytes, and a fleet sends many at once.
+        self.decoding = threading.BoundedSemaphore(config.threads)
         self.database = Database(config.database())
 
     @cached_property

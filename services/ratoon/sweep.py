@@ -26,7 +26,7 @@ def sweep(stores: Stores, wake: Callable[[], None]) -> None:
         with stores.database.write() as session:
             increments.advance(session, projects.find(session, name, lock=True), now)
     with stores.database.read() as session:
-        waiting = {project for _, project in session.execute(jobs.claimable(now))}
+        waiting = {(job.project_id, job.lane) for job in session.scalars(jobs.claimable(now))}
     for _ in waiting:
         wake()
 

@@ -35,6 +35,12 @@ class JobState(StrEnum):
     RUNNING = "running"
     DONE = "done"
     FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Lane(StrEnum):
+    RELEASE = "release"
+    DEEP = "deep"
 
 
 class Instant(TypeDecorator[datetime]):
@@ -117,6 +123,7 @@ class Taxon(OfProject, Base):
 
     name: Mapped[str]
     folded: Mapped[str]
+    toxicity: Mapped[str]
 
 
 class Observation(OfProject, Base):
@@ -153,6 +160,8 @@ class Observation(OfProject, Base):
     increment: Mapped[int | None]
     # Why it is back in the review queue.
     doubt: Mapped[str | None]
+    # Verified again after a doubt, and so never doubted again.
+    confirmed: Mapped[bool] = mapped_column(default=False)
 
     taxon: Mapped[Taxon | None] = relationship(lazy="joined")
 
@@ -167,6 +176,8 @@ class Receipt(Base):
     key: Mapped[str] = mapped_column(primary_key=True)
     observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"))
     public_id: Mapped[str]
+    # What this contributor said of a photo that somebody else had sent first.
+    claim: Mapped[dict[str, Any] | None]
 
     observation: Mapped[Observation] = relationship()
 
@@ -217,6 +228,8 @@ class Job(OfProject, Base):
     __table_args__ = (Index(None, "state"), Index(None, "project_id", "id"))
 
     kind: Mapped[str]
+    lane: Mapped[str]
+    trigger: Mapped[str]
     request: Mapped[dict[str, Any]]
     state: Mapped[str]
     # Raised by every claim, so it is also the fencing token.
@@ -229,6 +242,8 @@ class Job(OfProject, Base):
     progress: Mapped[dict[str, Any] | None]
     result: Mapped[dict[str, Any] | None]
     error: Mapped[str | None]
+    # The release that a run would have published, kept so that an admin can override the gate.
+    draft: Mapped[dict[str, Any] | None]
 
 
 class Release(OfProject, Base):
@@ -240,7 +255,7 @@ class Release(OfProject, Base):
     created_at: Mapped[datetime]
     sha256: Mapped[str]
     size: Mapped[int]
-    top1: Mapped[float]
+    top1: Mapped[float | None]
     # The release that scored highest in this one's gate, itself included.
     best_version: Mapped[int]
     revision: Mapped[int]

@@ -67,7 +67,7 @@ def play(
     updates: int,
     seed: int,
 ) -> dict[str, Any]:
-    from ratoon import class_folders
+    from ratoon import class_folders, survey
     from ratoon_sim import cast, synthetic
     from ratoon_sim.demo import Demo
 
@@ -75,10 +75,7 @@ def play(
         if photos is None:
             note(SYNTHETIC_NOTE)
         folder = photos or synthetic.write_folder(Path(scratch) / "photos", SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS)
-        files, skipped = class_folders.scan(folder)
-        show("reading the photos", 0, len(files))
-        divided = cast.divide(files, seed)
-        divided.skipped += skipped
+        divided = cast.divide(survey.survey(*class_folders.scan(folder), show), seed)
         loop = Demo(stores, url, name, divided, lambda stage, done: show(stage, done, len(divided.stream)))
         report = loop.run(Path(scratch), devices, updates, seed, overrides.parse(settings))
     return {"synthetic": photos is None, **report}

@@ -1,48 +1,58 @@
-"""Commands that make, fetch and run models."""
+"""Commands that adopt, fetch and run models."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli import overrides
 from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress
 from ratoon_edge.errors import PhotoError, RatoonError
 
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from ratoon.tables import Job, Project
+
 app = typer.Typer()
-files = typer.Typer(help="Get a release's file, or the record of what made it.", no_args_is_help=True)
+files = typer.Typer(help="Adopt a model, or get a release's file and provenance.", no_args_is_help=True)
 
 Version = Annotated[int | None, typer.Option(min=1, max=2**31 - 1, help="Default: the current release.")]
 
 
-@app.command(context_settings=overrides.TAKES_SETTINGS)
-def train(
-    context: typer.Context,
+@files.command("import")
+def adopt(
     name: ProjectName,
-    strategy: Annotated[str | None, typer.Option(help="For this run only, as is any other setting.")] = None,
+    model_file: Annotated[Path, typer.Argument(metavar="FILE.tflite")],
+    labels: Annotated[Path | None, typer.Option(help="One label a line. Default: those inside the file.")] = None,
+    normalisation: Annotated[
+        Literal["-1..1", "0..1", "0..255", "imagenet"] | None,
+        typer.Option(help="How a float model expects its pixels, if its metadata does not say."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run now on all that is verified, and wait. A candidate that passes the gate is released."""
+    """Adopt an existing classifier as version 1, which later candidates have to match."""
+    from ratoon import jobs
     from ratoon.stores import Stores
-    from ratoon_trainer.execution import train_now
+    from ratoon_trainer import label_file
+    from ratoon_trainer.execution import do_now
 
-    changes = overrides.parse(context.args) | ({"strategy": strategy} if strategy else {})
+    model = model_file.read_bytes()
+    request = {"labels": label_file.read(model, labels), "normalisation": normalisation}
+
+    def queue(session: "Session", project: "Project") -> "Job":
+        file = stores.models(name).put(model)
+        return jobs.queue(session, project, "adopt", stores.clock(), "manual", file=file, **request)
+
     with Stores() as stores, progress() as show:
-        result = train_now(stores, name, changes, show)
-    if result["gate"] is None:
-        raise RatoonError("; ".join(result["reasons"]))
+        result = do_now(stores, name, queue, show)
     if as_json:
         print_json(result)
     else:
-        print(describe_result(result))
-
-
-def describe_result(result: dict[str, Any]) -> str:
-    if result["released"]:
-        gate = result["gate"]
-        return f"released version {result['version']}: top-1 {gate['top1']:.1%} on {gate['photos']} holdout photos"
-    return f"{'refused' if result['gate'] else 'skipped'}: {'; '.join(result['reasons'])}"
+        score = "" if result["top1"] is None else f"; top-1 {result['top1']:.1%} on the holdout"
+        print(f"Adopted as version 1, with {result['classes']} classes{score}.")
+        if new := result["new_labels"]:
+            print(f"{len(new)} labels match no class of the project yet, such as {new[0]!r}.")
 
 
 @files.command()
@@ -98,7 +108,9 @@ def identify(
         except PhotoError as error:
             raise RatoonError(f"{photo}: {error}") from error
     if as_json:
-        print_json([{"photo": str(photo), "candidates": [asdict(one) for one in found]} for photo, found in answers])
+        print_json([{"photo": str(photo), **asdict(found)} for photo, found in answers])
     else:
         for photo, found in answers:
-            print(photo, *(f"  {one.score:6.1%}  {one.label}" for one in found), sep="\n")
+            print(photo, *(f"  {one.score:6.1%}  {one.label}" for one in found.candidates), sep="\n")
+            for label in found.toxic_warnings:
+                print(f"  WARNING: this could be {label}, which is toxic")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ratoon_cli.commands.model import describe_result
+from ratoon_cli.commands.run import describe_result
 from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table
 
 if TYPE_CHECKING:
@@ -42,14 +42,19 @@ def _print(state: "Status") -> None:
         print("warning:", warning)
     if state.runs:
         print()
-        rows = [(r.id, f"{r.created_at:%Y-%m-%d %H:%M}", r.request["trigger"], _outcome(r)) for r in state.runs[:SHOWN]]
-        print_table(["run", "queued (UTC)", "trigger", "outcome"], rows)
+        rows = [(r.id, f"{r.created_at:%Y-%m-%d %H:%M}", r.kind, r.trigger, _outcome(r)) for r in state.runs[:SHOWN]]
+        print_table(["run", "queued (UTC)", "kind", "trigger", "outcome"], rows)
     if state.releases:
         print()
         print_table(
             ["version", "released (UTC)", "holdout top-1", "size"],
             [
-                (one.version, f"{one.created_at:%Y-%m-%d %H:%M}", f"{one.top1:.1%}", f"{one.size / 1e6:.1f} MB")
+                (
+                    one.version,
+                    f"{one.created_at:%Y-%m-%d %H:%M}",
+                    "" if one.top1 is None else f"{one.top1:.1%}",
+                    f"{one.size / 1e6:.1f} MB",
+                )
                 for one in reversed(state.releases[-SHOWN:])
             ],
         )
@@ -59,5 +64,11 @@ def _outcome(run: "RunRecord") -> str:
     if run.result:
         return describe_result(run.result)
     if run.progress:
-        return "{stage} ({done}/{total})".format(**run.progress)
+        finish = run.progress["finish"]
+        share = run.progress["done"] / max(run.progress["total"], 1)
+        return f"{run.progress['stage']}, {share:.0%}" + (
+            f"; ends about {finish[:16].replace('T', ' ')}" if finish else ""
+        )
+    if reason := run.request.get("proposal", {}).get("reason") if not run.error else None:
+        return f"{run.state}: {reason}"
     return f"{run.state}: {run.error}" if run.error else run.state

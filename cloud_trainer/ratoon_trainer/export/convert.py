@@ -7,13 +7,14 @@ import warnings
 
 import numpy as np
 import torch
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import algorithm_manager, calibrator, qtyping, quantizer, recipe, recipe_manager
 from ai_edge_quantizer.utils import qsv_utils
 from torch import Tensor, nn
 
 from ratoon_edge.photo import Pixels
 from ratoon_edge.runtime import FLOAT_CENTRE
-from ratoon_trainer import network
+from ratoon_trainer import meter, network
 from ratoon_trainer.candidate import Candidate, Spec
 from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 from ratoon_trainer.network import Encoder
@@ -21,11 +22,14 @@ from ratoon_trainer.pool import Pool, spread
 
 # Enough to find each activation's range; more only meets outliers, which coarsen the grid.
 RANGE_PHOTOS = 48
+# For the estimated finish: a conversion takes about as long as training on this many photos.
+CONVERSION_COST = 2000
 
 # The quantizer's calibrator turns this option on itself, and LiteRT then warns about it.
 warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
 
 
+@meter.timed("export")
 def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
     """A new candidate, which still lacks a head."""
     pool.photos.progress("converting", 0, 1)
@@ -35,6 +39,8 @@ def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
         content = _int8(_convert(encoder, spec.image_size), pictures, pool.photos.threads)
     else:
         content = _fp16(_convert(_FromUnitRange(encoder).eval(), spec.image_size))
+    if spec.unit_length:
+        content = _with_unit_length(content)
     return Candidate(pool.shelf).with_parts(spec=spec, weights=network.serialise(encoder), encoder=content)
 
 
@@ -86,6 +92,19 @@ def _fp16(content: bytes) -> bytes:
         ".*", qtyping.TFLOperationName.ALL_SUPPORTED, config, algorithm_manager.AlgorithmName.FLOAT_CASTING
     )
     return Editor(_quantise(halver, None)).content()
+
+
+def _with_unit_length(content: bytes) -> bytes:
+    editor = Editor(content)
+    raw = editor.graph.outputs[0]
+    kind, shape = editor.graph.tensors[raw].type, editor.graph.tensors[raw].shape
+    # TFLite fixes the grid of this operator's int8 output.
+    features = editor.tensor("features", kind, shape, scale=1 / 128 if kind == Type.INT8 else None)
+    editor.operator(
+        Op.L2_NORMALIZATION, [raw], features, schema.L2NormOptionsT(), version=2 if kind == Type.INT8 else 1
+    )
+    editor.set_output(features, "features")
+    return editor.content()
 
 
 def _quantise(tool: quantizer.Quantizer, ranges: object) -> bytes:

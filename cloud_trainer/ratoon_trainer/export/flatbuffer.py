@@ -16,7 +16,7 @@ class Editor:
     def __init__(self, content: bytes) -> None:
         # This also inlines weights that the quantizer left outside the flatbuffer, where the zip will go.
         self.model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
-        (self.graph,) = self.model.subgraphs
+        self.graph = self.model.subgraphs[0]
 
     def content(self) -> bytes:
         return bytes(flatbuffer_utils.convert_object_to_bytearray(self.model))
@@ -64,8 +64,10 @@ class Editor:
 
     def set_input(self, tensor: int, name: str) -> None:
         self.graph.inputs = [tensor]
-        self.model.signatureDefs[0].inputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]
+        for signature in self.model.signatureDefs or []:
+            signature.inputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]
 
     def set_output(self, tensor: int, name: str) -> None:
         self.graph.outputs = [tensor]
-        self.model.signatureDefs[0].outputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]
+        for signature in self.model.signatureDefs or []:
+            signature.outputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]

@@ -3,17 +3,23 @@
 import io
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ratoon.taxa import Class
 from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer.export.flatbuffer import Editor, Type
 
+# A toxic species this likely is warned of, whatever the best answer is.
+TOXIC_WARNING = 0.01
+
+ENTRY = b"TFLITE_METADATA"
 # A table maps field numbers, from TFLite's metadata_schema.fbs, to values. Every int is a one-byte enum.
 Table = dict[int, Any]
 FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2
@@ -22,12 +28,12 @@ RGB = 1
 DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2
 
 
-def add_metadata(content: bytes, task: str, taxa: Mapping[int, str]) -> bytes:
+def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
     editor = Editor(content)
     image = editor.graph.tensors[editor.graph.inputs[0]]
     mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
-    entry = schema.MetadataT(name=b"TFLITE_METADATA", buffer=editor.buffer(_pack(_model_metadata(mean, std))))
-    editor.model.metadata = [*(editor.model.metadata or []), entry]
+    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(_model_metadata(mean, std))))
+    editor.model.metadata = [*(one for one in editor.model.metadata or [] if one.name != entry.name), entry]
     description = {
         "format": FORMAT,
         "task": task,
@@ -41,13 +47,13 @@ def add_metadata(content: bytes, task: str, taxa: Mapping[int, str]) -> bytes:
                 "resize": "stretch",
             }
         ],
-        "taxa": [{"id": taxon, "name": name} for taxon, name in taxa.items()],
-        "thresholds": {},
+        "taxa": [asdict(taxon) for taxon in taxa],
+        "thresholds": {"toxic_warning": TOXIC_WARNING},
     }
     file = io.BytesIO(editor.content())
     with zipfile.ZipFile(file, "a") as files:
         # ZipInfo's fixed date keeps the bytes repeatable.
-        files.writestr(zipfile.ZipInfo(LABELS_FILE), "".join(f"{name}\n" for name in taxa.values()))
+        files.writestr(zipfile.ZipInfo(LABELS_FILE), "".join(f"{taxon.name}\n" for taxon in taxa))
         files.writestr(zipfile.ZipInfo(DESCRIPTION_FILE), json.dumps(description, ensure_ascii=False))
     return file.getvalue()
 

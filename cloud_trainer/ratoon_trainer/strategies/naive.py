@@ -1,71 +1,83 @@
-"""Paper 1's naive fine-tuning (section 3.3.1, table 4): the whole network, on the new photos alone."""
+"""Paper 1's naive fine-tuning (section 3.3.1, table 4): the whole network, on the new photos alone.
+
+The paper's other strategies change only `lesson_photos` or `loss`.
+"""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms import v2
 
-from ratoon.settings import Settings
+from ratoon_trainer import meter
 from ratoon_trainer import network as networks
+from ratoon_trainer.augment import flip_and_jitter
 from ratoon_trainer.batches import Batch, Loader
 from ratoon_trainer.candidate import Candidate, Spec
-from ratoon_trainer.embeddings import Embeddings
-from ratoon_trainer.export.convert import export_encoder
-from ratoon_trainer.fit import EarlyStop, Epoch, fit, prepare
+from ratoon_trainer.embeddings import exported_embeddings
+from ratoon_trainer.export.convert import CONVERSION_COST, export_encoder
+from ratoon_trainer.fit import EarlyStop, Lesson, fit
+from ratoon_trainer.hardware import accelerated
 from ratoon_trainer.network import Network
 from ratoon_trainer.pool import Pool, Sample, chunks
+from ratoon_trainer.strategies import Strategy
 from ratoon_trainer.task import Task
 
 BACKBONE = "mobilenetv2_100.ra_in1k"
-
-# "Random horizontal flips and minor colour jitter"; the paper gives no strengths.
-_augment = v2.Compose([v2.RandomHorizontalFlip(), v2.ColorJitter(brightness=0.1, contrast=0.1, saturation=0.1)])
+IMAGE_SIZE = 224
 
 
-class Naive:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+class Naive(Strategy):
+    def lesson_photos(self, previous: Candidate, pool: Pool) -> list[Sample]:
+        """Algorithm 1 trains on the K-th increment only; section 5.5, on all since the last release."""
+        discards = self.settings.data_policy == "kth_increment"
+        return [sample for sample in pool.train if sample.fresh and (sample.latest or not discards)]
+
+    def loss(self, network: Network, previous: Candidate | None, task: Task) -> Callable[[Batch], Tensor]:
+        return lambda batch: task.loss(network(batch.images), batch.targets)
+
+    def remember(self, candidate: Candidate, learnt: Sequence[Sample]) -> Candidate:
+        """Adds the strategy's state to the candidate, given the photos that it has just trained on."""
+        return candidate
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
-        settings = self.settings
-        spec = Spec.wanted(settings, BACKBONE)
-        if not networks.continues(previous, spec):
-            previous = None
-        torch.manual_seed(settings.seed + len(pool.train))
+        settings, seed = self.settings, self.settings.seed + len(pool.train)
+        spec = Spec.wanted(settings, BACKBONE, IMAGE_SIZE, unit_length=False)
+        torch.manual_seed(seed)
         network = Network(networks.starting_point(previous, spec, settings), pool.classes)
+        # A head that was solved in closed form reads other features, so a base run starts a new one.
+        if not networks.continues(previous, spec) or previous.spec.unit_length:
+            previous = None
         if previous:
             network.inherit(previous.head)
-        samples = [sample for sample in pool.train if sample.fresh or previous is None]
-        rng = random.Random(settings.seed + len(pool.train))
+        samples = self.lesson_photos(previous, pool) if previous else pool.train
         epochs = settings.update_epochs if previous else settings.base_epochs
+        training, exporting = pool.phases(epochs * len(samples), CONVERSION_COST)
 
-        prepare(network, pool.photos.threads)
-        fit(
-            network,
-            torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True),
-            Loader(pool.photos, spec.image_size),
-            [_shuffled(samples, settings.batch_size, rng) for _ in range(epochs)],
-            lambda batch: task.loss(network(_augmented(batch)), batch.targets),
-            EarlyStop(
-                list(chunks(pool.calibration, settings.batch_size)),
-                lambda batch: task.loss(network(batch.images), batch.targets),
-                settings.patience,
-            ),
-        )
+        rng, loader = random.Random(seed), Loader(pool.photos, spec.image_size)
+        with accelerated(network, pool.photos.threads):
+            lesson = Lesson(
+                [list(chunks(rng.sample(samples, len(samples)), settings.batch_size)) for _ in range(epochs)],
+                flip_and_jitter,
+                self.loss(network, previous, task),
+                seed,
+                early_stop=self._early_stop(network, loader, pool, task, is_base=previous is None),
+            )
+            optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+            fit(network, optimiser, lesson, loader, training)
 
-        candidate = export_encoder(network.encoder, spec, pool)
-        weight, bias = (np.asarray(part.detach().cpu()) for part in (network.head.weight, network.head.bias))
-        features = Embeddings(candidate, pool.photos).of(pool.typical())
-        return candidate.with_parts(head=task.head(weight, bias, features, pool.trained()))
+        candidate = export_encoder(network.encoder, spec, exporting)
+        weight, bias = (np.asarray(part.detach()) for part in (network.head.weight, network.head.bias))
+        with meter.timed("export"):
+            features = exported_embeddings(candidate, pool.photos).of(pool.typical())
+        return self.remember(candidate.with_parts(head=task.head(weight, bias, features, pool.trained())), samples)
 
+    def _early_stop(self, network: Network, loader: Loader, pool: Pool, task: Task, is_base: bool) -> EarlyStop | None:
+        def calibration_loss(_: float) -> float:
+            batches = loader.plain(pool.calibration, self.settings.batch_size)
+            return sum(float(task.loss(network(one.images), one.targets)) * len(one.samples) for one in batches)
 
-def _shuffled(samples: Sequence[Sample], size: int, rng: random.Random) -> Epoch:
-    # Batch normalisation cannot train on one photo, so a lone last one is shown twice.
-    return [group * 2 if len(group) == 1 else group for group in chunks(rng.sample(samples, len(samples)), size)]
-
-
-def _augmented(batch: Batch) -> Tensor:
-    return torch.stack([_augment(image.permute(2, 0, 1)).permute(1, 2, 0) for image in batch.images])
+        if is_base and self.settings.base_stops_on == "training":
+            return EarlyStop(lambda training_loss: training_loss, self.settings.patience)
+        return EarlyStop(calibration_loss, self.settings.patience) if pool.calibration else None

@@ -6,63 +6,74 @@ is the same as one fit on all that remain.
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ratoon.settings import Settings
-from ratoon_trainer.candidate import Arrays, Candidate, Spec
-from ratoon_trainer.embeddings import SHARD_ROWS, Embeddings
+from ratoon_trainer.candidate import Candidate, Spec, pack_samples, unpack_samples
+from ratoon_trainer.embeddings import SHARD_ROWS, Embeddings, exported_embeddings
 from ratoon_trainer.lda import Statistics
 from ratoon_trainer.pool import Pool, Sample, chunks, spread, targets
+from ratoon_trainer.strategies import Strategy
 from ratoon_trainer.task import Task
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+IMAGE_SIZE = 256
 # Scores are scaled on calibration photos; with fewer than the minimum, training photos have to do.
-MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 2000
+MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
 
 
-class Refit:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+class Refit(Strategy):
+    def spec(self, previous: Candidate | None) -> Spec:
+        """What the settings leave open stays as it was released."""
+        released = previous.spec if previous else Spec(BACKBONE, IMAGE_SIZE)
+        return Spec.wanted(self.settings, released.backbone, released.image_size, unit_length=True)
+
+    def keeps(self, previous: Candidate) -> bool:
+        return previous.spec == self.spec(previous)
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
-        spec = Spec.wanted(self.settings, previous.spec.backbone if previous else BACKBONE)
-        if previous is None or previous.spec != spec:
+        if previous is None or not self.keeps(previous):
             from ratoon_trainer import network
             from ratoon_trainer.export.convert import export_encoder
 
+            spec = self.spec(previous)
             previous = export_encoder(network.starting_point(previous, spec, self.settings), spec, pool)
-        return refit(previous, pool, task)
+        return refit(previous, pool, task, self.settings)
 
 
-def refit(candidate: Candidate, pool: Pool, task: Task) -> Candidate:
-    embeddings = Embeddings(candidate, pool.photos)
-    statistics, members = Statistics.empty(embeddings.width), []
-    if "statistics" in candidate.parts:
-        statistics, members = (Statistics(**candidate.arrays("statistics")), _unpack(candidate.arrays("members")))
-    statistics.grow(pool.classes)
-    for sign, changed in ((1, _without(pool.train, members)), (-1, _without(members, pool.train))):
-        embeddings.ensure(changed)
-        for chunk in chunks(changed, SHARD_ROWS):
-            statistics.add(embeddings.of(chunk), targets(chunk), sign)
+def refit(candidate: Candidate, pool: Pool, task: Task, settings: Settings) -> Candidate:
+    embeddings = exported_embeddings(candidate, pool.photos)
+    embeddings.ensure(pool.train)
+    # The two sources are summed apart, because the weight between them changes as field photos arrive.
+    statistics = Statistics.empty(embeddings.width).with_classes(pool.classes)
+    for source, field, weight in (("imported", False, 1.0), ("field", True, pool.field_weight(settings))):
+        samples = [sample for sample in pool.train if sample.field == field]
+        if samples or source in candidate.parts:
+            candidate, sums = _brought_up_to_date(candidate, source, samples, embeddings, pool.classes)
+            statistics.include(sums, weight)
 
     enough = len(pool.calibration) >= MIN_SCALING_PHOTOS
-    scaling = spread(pool.calibration if enough else pool.train, MAX_SCALING_PHOTOS)
-    weight, bias = task.solve(statistics, embeddings.of(scaling), targets(scaling))
-    head = task.head(weight, bias, embeddings.of(pool.typical()), pool.trained())
-    return candidate.with_parts(head=head, statistics=vars(statistics), members=_pack(pool.train))
+    scaling = spread(pool.calibration, MAX_SCALING_PHOTOS) if enough else pool.typical()
+    weights, bias = task.solve(statistics, embeddings.of(scaling), targets(scaling))
+    return candidate.with_parts(head=task.head(weights, bias, embeddings.of(pool.typical()), pool.trained()))
+
+
+def _brought_up_to_date(
+    candidate: Candidate, source: str, samples: Sequence[Sample], embeddings: Embeddings, classes: int
+) -> tuple[Candidate, Statistics]:
+    statistics, members = Statistics.empty(embeddings.width), []
+    if source in candidate.parts:
+        stored = candidate.arrays(source)
+        statistics, members = Statistics.unpack(stored), unpack_samples(stored)
+    removed, added = _without(members, samples), _without(samples, members)
+    for chunk in chunks(removed, SHARD_ROWS):
+        statistics.add(embeddings.of(chunk), targets(chunk), -1)
+    statistics = statistics.with_classes(classes)
+    for chunk in chunks(added, SHARD_ROWS):
+        statistics.add(embeddings.of(chunk), targets(chunk))
+    if removed or added:
+        candidate = candidate.with_parts(**{source: statistics.pack() | pack_samples(samples)})
+    return candidate, statistics
 
 
 def _without(samples: Sequence[Sample], others: Sequence[Sample]) -> list[Sample]:
     known = {(sample.photo, sample.target) for sample in others}
     return [sample for sample in samples if (sample.photo, sample.target) not in known]
-
-
-def _pack(samples: Sequence[Sample]) -> Arrays:
-    hashes = np.frombuffer(bytes.fromhex("".join(sample.photo for sample in samples)), np.uint8)
-    return {"photos": hashes.reshape(-1, 32), "targets": targets(samples)}
-
-
-def _unpack(arrays: Arrays) -> list[Sample]:
-    return [
-        Sample(bytes(row).hex(), int(target)) for row, target in zip(arrays["photos"], arrays["targets"], strict=True)
-    ]

@@ -1,0 +1,114 @@
+"""`ratoon experiment`"""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ratoon_cli import overrides
+from ratoon_cli.terminal import AsJson, note, print_json, print_table, progress
+from ratoon_edge.errors import RatoonError
+
+app = typer.Typer()
+
+CONVERGED_EPOCHS = 40
+
+
+@app.command()
+def experiment(
+    path: Annotated[Path, typer.Argument(help="A folder that holds a folder of photos for each class.")],
+    strategy: Annotated[
+        str, typer.Option(help="Strategies, with commas between. `replay:replay_per_class=5` changes one alone.")
+    ] = "auto,naive,replay,lwf",
+    k: Annotated[str, typer.Option(help="Update at every K-th increment. Several, as in 1,2,5, are compared.")] = "2",
+    seeds: Annotated[str, typer.Option(help="As in 42,123,456.")] = "42",
+    base_photos: Annotated[int, typer.Option(min=1, help="Of each class.")] = 20,
+    evaluation_photos: Annotated[int, typer.Option(min=1, help="Of each class.")] = 5,
+    increments: Annotated[int, typer.Option(min=0, help="At most.")] = 9,
+    increment_photos: Annotated[int, typer.Option(min=1, help="Of each class, in each increment.")] = 10,
+    cumulative: Annotated[
+        bool,
+        typer.Option("--cumulative", help="The paper's strategies train on all increments since their last update."),
+    ] = False,
+    converged_base: Annotated[
+        bool, typer.Option("--converged-base", help="Train their base for up to 40 epochs, stopping on training loss.")
+    ] = False,
+    full_data: Annotated[
+        bool, typer.Option("--full-data", help="Add one model trained on all photos at once.")
+    ] = False,
+    setting: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="For every strategy.")
+    ] = None,
+    processes: Annotated[int, typer.Option(min=1, help="Strategies to run at once; they share the threads.")] = 1,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: a folder in RATOON_HOME.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare strategies on your photos, under paper 1's protocol. Run it again to resume."""
+    from ratoon.config import load_config
+    from ratoon.objects import sha256
+    from ratoon_trainer.experiment import report, runner, summary
+    from ratoon_trainer.experiment.protocol import Protocol
+
+    config = load_config()
+    names = list(dict.fromkeys([name.strip() for name in strategy.split(",")] + [runner.FULL_DATA] * full_data))
+    shared: dict[str, object] = {"data_policy": "since_release"} if cumulative else {}
+    shared |= {"base_epochs": CONVERGED_EPOCHS, "base_stops_on": "training"} if converged_base else {}
+    shared |= overrides.parse(setting or [])
+    schedule = Protocol(
+        base_photos=base_photos,
+        evaluation_photos=evaluation_photos,
+        increments=increments,
+        increment_photos=increment_photos,
+    )
+    asked = sha256(repr((path.resolve(), names, k, seeds, schedule, shared)).encode())[:8]
+    folder = output or config.home / "experiments" / f"{path.resolve().name}-{asked}"
+    steps = folder / f".steps-{asked}"
+    with progress() as show:
+        found = runner.run(
+            path,
+            names,
+            ks=_numbers("--k", k),
+            seeds=_numbers("--seeds", seeds),
+            schedule=schedule,
+            shared=shared,
+            folder=steps,
+            processes=processes,
+            threads=max(config.threads // processes, 1),
+            progress=show,
+        )
+    (folder / "results.json").write_text(json.dumps(found, indent=2))
+    (folder / "report.html").write_text(report.render(found), encoding="utf-8")
+    shutil.rmtree(steps)
+    for label, photos in found["left_out"].items():
+        note(f"left out {label!r}: only {photos} photos")
+    note(f"Wrote results.json and report.html in {folder}")
+    if as_json:
+        print_json(found | {"report": str(folder / "report.html")})
+        return
+    print_table(
+        [
+            "strategy",
+            "K",
+            "base top-1",
+            "final top-1",
+            "mean forgetting",
+            "final forgetting",
+            "base CPU s",
+            "update CPU s",
+        ],
+        [
+            [row["strategy"], row["k"]]
+            + [summary.describe(row[figure]) for figure in ("base", "final", "mean_forgetting", "final_forgetting")]
+            + [f"{row[figure]['mean']:.1f}" for figure in ("base_cpu_s", "update_cpu_s")]
+            for row in found["summary"]
+        ],
+    )
+
+
+def _numbers(option: str, text: str) -> list[int]:
+    try:
+        return list(dict.fromkeys(int(word) for word in text.split(",")))
+    except ValueError as error:
+        raise RatoonError(f"{option} is {text!r}; give whole numbers with commas between") from error

@@ -1,0 +1,165 @@
+"""One strategy on one seed. Each step is saved as it ends, so an interrupted arm goes on from its last."""
+
+import json
+import math
+import resource
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from ratoon.objects import Folder, Shelf, sha256
+from ratoon.settings import Settings
+from ratoon.taxa import Class
+from ratoon_edge.durable import write_durably
+from ratoon_trainer import export, meter, metrics
+from ratoon_trainer.candidate import Candidate, Spec
+from ratoon_trainer.experiment.protocol import Division, Photo
+from ratoon_trainer.experiment.step import Cost, Step
+from ratoon_trainer.network import Encoder
+from ratoon_trainer.pool import Photos, Pool, Progress, Sample
+from ratoon_trainer.scoring import ask
+from ratoon_trainer.strategies import strategy_for
+from ratoon_trainer.strategies.deep import Deep
+from ratoon_trainer.strategies.naive import Naive
+from ratoon_trainer.task import TASKS
+
+# Settings that only updates read.
+UPDATE_ONLY = {"strategy", "k", "data_policy", "update_epochs", "replay_per_class", "lwf_alpha", "lwf_temperature"}
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    settings: Settings
+    division: Division
+    folder: Path
+    # The full-data baseline: one base run on every training photo.
+    sees_all: bool = False
+
+    def base_settings(self) -> Settings:
+        """The paper's strategies all start from the same checkpoint: naive's."""
+        if not isinstance(strategy_for(self.settings), Naive):
+            return self.settings
+        return Settings(**self.settings.model_dump(exclude=UPDATE_ONLY), strategy="naive")
+
+    def key(self, settings: Settings) -> str:
+        """Changes with anything that changes the result, so that nothing stale is resumed."""
+        photos = [(photo.sha256, photo.target, photo.increment) for photo in self.division.train]
+        scored = [photo.sha256 for photo in self.division.evaluation]
+        return sha256(
+            json.dumps(
+                [version("ratoon"), settings.model_dump(exclude_defaults=True), self.sees_all, photos, scored]
+            ).encode()
+        )[:16]
+
+    def schedule(self) -> list[int]:
+        """The increments after which it updates."""
+        return [] if self.sees_all else list(range(self.settings.k, self.division.increments + 1, self.settings.k))
+
+
+def run_base(arm: Arm, threads: int, progress: Progress) -> Step:
+    last = max(photo.increment for photo in arm.division.train) if arm.sees_all else 0
+    return _step(arm, arm.base_settings(), last, None, threads, progress)
+
+
+def run_updates(arm: Arm, threads: int, progress: Progress) -> list[Step]:
+    steps = [run_base(arm, threads, progress)]
+    for increment in arm.schedule():
+        steps.append(_step(arm, arm.settings, increment, steps[-1], threads, progress))
+    return steps
+
+
+def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, threads: int, progress: Progress) -> Step:
+    saved = arm.folder / f"{arm.key(settings)}-{increment}.json"
+    if saved.exists():
+        return Step.model_validate_json(saved.read_bytes())
+
+    def report(stage: str, done: int, total: int) -> None:
+        progress(f"{f'increment {increment}' if before else 'base'}, {stage}", done, total)
+
+    # Arms that do not share a base share no cache either, so each pays for all its own work.
+    shelf = Shelf(Folder(arm.folder), arm.key(arm.base_settings()))
+    train = [photo for photo in arm.division.train if photo.increment <= increment]
+    since = before.increment if before else -1
+    samples = [Sample(p.sha256, p.target, fresh=p.increment > since, latest=p.increment == increment) for p in train]
+    deadline = time.monotonic() + 60 * (settings.time_budget_minutes or math.inf)
+    pool = Pool(samples, [], len(arm.division.labels), _photos(train, threads, report), shelf, deadline)
+    previous, last_deep = (Candidate(shelf, before.parts), before.last_deep) if before else (None, None)
+    strategy, task = strategy_for(settings), TASKS[settings.task]
+
+    with measured() as update:
+        candidate = strategy.update(previous, pool, task)
+        proposal = strategy.propose(previous, pool, last_deep)
+        artifact = _artifact(candidate, arm)
+    deep, reason = Cost(), None
+    if proposal:
+        with measured() as deep:
+            goes_ahead, reason = Deep(settings).confirms(proposal, pool)
+            if goes_ahead:
+                candidate = Deep(settings).update(candidate, pool, task)
+                artifact = _artifact(candidate, arm)
+
+    evaluation = arm.division.evaluation
+    truth = np.array([photo.target for photo in evaluation])
+    with measured() as scoring:
+        (answers,) = ask([artifact], _photos(evaluation, threads, report), [photo.sha256 for photo in evaluation])
+    step = Step(
+        increment=increment,
+        photos=len(train),
+        accuracy=metrics.accuracy(answers.ranked, truth),
+        update=update,
+        deep=deep,
+        deep_reason=reason,
+        scoring_cpu_s=scoring.cpu_s,
+        artifact_bytes=len(artifact),
+        peak_memory_bytes=_peak_memory(),
+        right=(answers.best == truth).tolist(),
+        parts=dict(candidate.parts),
+        last_deep=proposal or last_deep,
+    )
+    write_durably(saved, step.model_dump_json().encode())
+    return step
+
+
+def _photos(photos: list[Photo], threads: int, progress: Progress) -> Photos:
+    """Only these can be read, so a strategy cannot reach an evaluation photo even by its hash."""
+    paths = {photo.sha256: Path(photo.path) for photo in photos}
+    return Photos(lambda name: paths[name].read_bytes(), threads, progress)
+
+
+def _artifact(candidate: Candidate, arm: Arm) -> bytes:
+    classes = [Class(index, label) for index, label in enumerate(arm.division.labels)]
+    return export.artifact(candidate, arm.settings.task, classes)
+
+
+@contextmanager
+def measured() -> Iterator[Cost]:
+    cost = Cost()
+    passes, exporting = Counter(meter.passes), meter.cpu_seconds["export"]
+    cpu, wall = time.process_time(), time.monotonic()
+    yield cost
+    cost.cpu_s, cost.wall_s = time.process_time() - cpu, time.monotonic() - wall
+    cost.export_cpu_s = meter.cpu_seconds["export"] - exporting
+    cost.flops = sum(count * _flops(*network) for network, count in (meter.passes - passes).items())
+
+
+@cache
+def _flops(backbone: str, side: int) -> int:
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        Encoder(Spec(backbone, side)).eval().backbone(torch.empty(1, 3, side, side))
+    return int(counter.get_total_flops())
+
+
+def _peak_memory() -> int:
+    """Of this process, which runs one arm only, and of its GPU."""
+    on_gpu = torch.cuda.max_memory_allocated() if torch.cuda.is_available() else 0
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + on_gpu

@@ -1,0 +1,69 @@
+"""Paper 1's division of each class (section 3.2): evaluation photos, a base set, and increments while photos last."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+from ratoon.class_folders import LabelledFile
+from ratoon.errors import Invalid
+from ratoon.survey import Survey
+
+
+class Protocol(BaseModel):
+    base_photos: int = Field(20, ge=1)
+    evaluation_photos: int = Field(5, ge=1)
+    increments: int = Field(9, ge=0)
+    increment_photos: int = Field(10, ge=1)
+
+
+class Photo(NamedTuple):
+    sha256: str
+    path: str
+    target: int
+    # 0 is the base set. Photos beyond the schedule come one after its last; only the full-data baseline sees them.
+    increment: int
+
+
+@dataclass(frozen=True)
+class Division:
+    labels: list[str]
+    train: list[Photo]
+    evaluation: list[Photo]
+    increments: int
+    # Classes with too few photos, and how many each has.
+    left_out: dict[str, int]
+
+
+def divide(survey: Survey, protocol: Protocol, seed: int) -> Division:
+    by_label: dict[str, list[LabelledFile]] = defaultdict(list)
+    for file in survey.hashes:
+        by_label[file.label].append(file)
+    needed = protocol.base_photos + protocol.evaluation_photos
+    labels = sorted(label for label, files in by_label.items() if len(files) >= needed)
+    if len(labels) < 2:
+        raise Invalid(f"an experiment needs 2 classes of {needed} photos; lower --base-photos or --evaluation-photos")
+
+    for label in labels:
+        random.Random(f"{seed}/{label}").shuffle(by_label[label])
+    scored = {file for label in labels for file in by_label[label][: protocol.evaluation_photos]}
+    train, evaluation = [], []
+    for target, label in enumerate(labels):
+        files = by_label[label]
+        evaluation += [Photo(survey.hashes[f], str(f.path), target, 0) for f in files if f in scored]
+        # Training on a near-duplicate of an evaluation photo would be training on that photo.
+        unseen = [file for file in files if file not in scored and not scored & survey.twins.get(file, set())]
+        train += _scheduled(survey, unseen, target, protocol)
+    last = min(protocol.increments, max(photo.increment for photo in train))
+    left_out = {label: len(files) for label, files in sorted(by_label.items()) if len(files) < needed}
+    return Division(labels, train, evaluation, last, left_out)
+
+
+def _scheduled(survey: Survey, files: Sequence[LabelledFile], target: int, protocol: Protocol) -> list[Photo]:
+    def increment(position: int) -> int:
+        return min(max(1 + (position - protocol.base_photos) // protocol.increment_photos, 0), protocol.increments + 1)
+
+    return [Photo(survey.hashes[f], str(f.path), target, increment(position)) for position, f in enumerate(files)]

@@ -1,0 +1,123 @@
+"""Runs an experiment's arms, each in a fresh process, so that caches start cold and memory is its own."""
+
+import contextlib
+import multiprocessing
+import queue
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import threadpoolctl
+
+from ratoon import class_folders, survey
+from ratoon.settings import Settings
+from ratoon_trainer.experiment import protocol, summary
+from ratoon_trainer.experiment.arm import Arm, run_base, run_updates
+from ratoon_trainer.experiment.protocol import Protocol
+from ratoon_trainer.pool import Progress
+from ratoon_trainer.strategies import strategy_for
+from ratoon_trainer.strategies.naive import Naive
+
+R = TypeVar("R")
+
+FULL_DATA = "full"
+# Where the paper differs from the live service's defaults.
+PAPER = {"data_policy": "kth_increment", "precision": "fp16"}
+
+
+def settings_for(name: str, shared: Mapping[str, object]) -> Settings:
+    """`name` is a strategy, or `full`, followed by any number of `:setting=value` for this arm alone."""
+    strategy, *own = name.split(":")
+    settings = Settings(time_budget_minutes=None).changed({"strategy": "naive" if strategy == FULL_DATA else strategy})
+    if isinstance(strategy_for(settings), Naive):
+        settings = settings.changed(PAPER)
+    return settings.changed({**shared, **{key: value for key, _, value in (word.partition("=") for word in own)}})
+
+
+def run(
+    path: Path,
+    strategies: Sequence[str],
+    *,
+    ks: Sequence[int],
+    seeds: Sequence[int],
+    schedule: Protocol,
+    shared: Mapping[str, object],
+    folder: Path,
+    processes: int,
+    threads: int,
+    progress: Progress,
+) -> dict[str, Any]:
+    """`folder` keeps finished steps, and a later call with the same photos and settings goes on from them."""
+    settings = {name: settings_for(name, shared) for name in strategies}
+    found = survey.survey(*class_folders.scan(path), progress)
+    divisions = {seed: protocol.divide(found, schedule, seed) for seed in seeds}
+    arms = [
+        Arm(name, one.changed({"k": k, "seed": seed}), divisions[seed], folder, name.split(":")[0] == FULL_DATA)
+        for seed in seeds
+        for name, one in settings.items()
+        for k in (ks[:1] if name.split(":")[0] == FULL_DATA else ks)
+    ]
+    bases = list({arm.key(arm.base_settings()): arm for arm in arms}.values())
+    _in_processes(run_base, bases, processes, threads, progress)
+    results = [
+        summary.result(arm.name, arm.settings.seed, arm.settings.k, arm.division.increments, steps)
+        | {"settings": arm.settings.model_dump()}
+        for arm, steps in zip(arms, _in_processes(run_updates, arms, processes, threads, progress), strict=True)
+    ]
+    division = arms[0].division
+    return {
+        "data": path.resolve().name,
+        "protocol": schedule.model_dump(),
+        "classes": len(division.labels),
+        "evaluation_photos": len(division.evaluation),
+        "left_out": division.left_out,
+        "skipped": [vars(one) for one in found.skipped],
+        "threads": threads,
+        "results": results,
+        "summary": summary.over_seeds(results),
+        "paired": summary.paired(results),
+    }
+
+
+def _in_processes(
+    work: Callable[[Arm, int, Progress], R], arms: Sequence[Arm], processes: int, threads: int, progress: Progress
+) -> list[R]:
+    context = multiprocessing.get_context("spawn")
+    reports = context.Queue()
+    with ProcessPoolExecutor(processes, context, _start, (reports, threads), max_tasks_per_child=1) as pool:
+        futures = [pool.submit(_work, work, arm, threads) for arm in arms]
+        try:
+            while unfinished := [future for future in futures if not future.done() or future.exception()]:
+                if unfinished[0].done():
+                    break
+                with contextlib.suppress(queue.Empty):
+                    stage, done, total = reports.get(timeout=0.2)
+                    progress(f"[{len(arms) - len(unfinished)}/{len(arms)}] {stage}", done, total)
+            return [future.result() for future in futures]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            for child in multiprocessing.active_children():
+                child.terminate()
+
+
+_reports: Any = None
+
+
+def _start(reports: Any, threads: int) -> None:
+    global _reports
+    _reports = reports
+    reports.cancel_join_thread()
+    sys.stdout = sys.stderr
+    # Idle BLAS threads spin, and that would be billed as CPU time.
+    threadpoolctl.threadpool_limits(threads)
+
+
+def _work(work: Callable[[Arm, int, Progress], R], arm: Arm, threads: int) -> R:
+    def report(stage: str, done: int, total: int) -> None:
+        if not (parent := multiprocessing.parent_process()) or not parent.is_alive():
+            sys.exit(1)
+        _reports.put((f"{arm.name}, seed {arm.settings.seed}: {stage}", done, total))
+
+    return work(arm, threads, report)

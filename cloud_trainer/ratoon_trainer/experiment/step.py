@@ -1,0 +1,34 @@
+"""What is recorded of each training step of an experiment."""
+
+from pydantic import BaseModel
+
+from ratoon_trainer.metrics import Accuracy
+from ratoon_trainer.proposal import Proposal
+
+
+class Cost(BaseModel):
+    cpu_s: float = 0.0
+    wall_s: float = 0.0
+    # The part of `cpu_s` that went on conversion to TFLite.
+    export_cpu_s: float = 0.0
+    flops: float = 0.0
+
+
+class Step(BaseModel):
+    increment: int
+    photos: int
+    accuracy: Accuracy
+    update: Cost
+    # The deep run that `auto` had follow the update, if any.
+    deep: Cost
+    deep_reason: str | None
+    scoring_cpu_s: float
+    artifact_bytes: int
+    peak_memory_bytes: int
+    # For each evaluation photo, whether top-1 was right.
+    right: list[bool]
+    parts: dict[str, str]
+    last_deep: Proposal | None
+
+    def total(self, figure: str) -> float:
+        return float(getattr(self.update, figure) + getattr(self.deep, figure))

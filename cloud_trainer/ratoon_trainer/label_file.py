@@ -1,0 +1,43 @@
+"""Reads the label file that comes with a TFLite classifier."""
+
+import io
+import re
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from ratoon.errors import Invalid, explain
+from ratoon.text import Name, fold
+
+NUMBERED = re.compile(r"(\d+)[\s:,;]+(.+)")
+
+
+def read(model: bytes, path: Path | None) -> list[str]:
+    """One label a line, from `path` or else from the model's own metadata. Line numbers in front are dropped."""
+    try:
+        text = (path.read_bytes() if path else _embedded(model)).decode("utf-8-sig")
+        lines = TypeAdapter(list[Name]).validate_python(text.strip().splitlines())
+    except UnicodeDecodeError as error:
+        raise Invalid("the label file is not UTF-8; save it as that") from error
+    except ValidationError as error:
+        raise Invalid(f"the label file is not plain UTF-8 text with one label a line: {explain(error):.100}") from error
+    labels = [line for line in lines if line]
+    numbered = [match for label in labels if (match := NUMBERED.fullmatch(label))]
+    numbered.sort(key=lambda match: int(match[1]))
+    if [int(match[1]) for match in numbered] in ([*range(len(labels))], [*range(1, len(labels) + 1)]):
+        labels = [match[2] for match in numbered]
+    for label, times in Counter(map(fold, labels)).most_common(1):
+        if times > 1:
+            raise Invalid(f"the label {label!r} is on {times} lines; each output needs a name of its own")
+    return labels
+
+
+def _embedded(model: bytes) -> bytes:
+    if zipfile.is_zipfile(io.BytesIO(model)):
+        with zipfile.ZipFile(io.BytesIO(model)) as files:
+            for name in files.namelist():
+                if name.endswith(".txt"):
+                    return files.read(name)
+    raise Invalid("the model holds no labels; name their file with --labels")

@@ -1,0 +1,83 @@
+"""Makes a team's existing classifier the incumbent, so that no release can be worse than what phones have."""
+
+from typing import Any
+
+import numpy as np
+
+from ratoon import jobs, projects, releases, taxa
+from ratoon.errors import Conflict, Invalid
+from ratoon.jobs import Claim
+from ratoon.stores import Stores
+from ratoon.tables import Split
+from ratoon.taxa import Class
+from ratoon.text import fold
+from ratoon_trainer.export import foreign
+from ratoon_trainer.export.foreign import NORMALISATIONS
+from ratoon_trainer.export.metadata import add_metadata
+from ratoon_trainer.pool import Photos, Progress
+from ratoon_trainer.runs import provenance, snapshot
+from ratoon_trainer.runs.snapshot import Row, Snapshot
+from ratoon_trainer.scoring import ask
+
+TRIAL_PHOTOS = 200
+
+
+def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
+    with stores.database.read() as session:
+        data = snapshot.take(session, claim.job_id)
+    if data.incumbent:
+        raise Conflict("the project has a release already; a model can only be adopted as the first")
+    request, shelf, photos = data.job.request, stores.models(data.project), data.pool(stores, progress).photos
+    original, labels = shelf.get(request["file"]), request["labels"]
+    # Until the last transaction adds the missing taxa, they go by ids that no photo has.
+    known = {fold(taxon.name): taxon for taxon in data.taxa.values()}
+    classes = [known.get(fold(label), Class(-2 - index, label)) for index, label in enumerate(labels)]
+    normalisation = request["normalisation"] or foreign.declared_normalisation(original)
+    if normalisation is None:
+        normalisation = _find_normalisation(original, classes, data, photos)
+    model = foreign.conform(original, normalisation, len(labels))
+    holdout = data.in_split(Split.HOLDOUT)
+    top1 = _top1([add_metadata(model, "classify", classes)], holdout, photos)[0] if holdout else None
+
+    now = stores.clock()
+    with stores.database.write() as session:
+        project = projects.find(session, data.project, lock=True)
+        job = jobs.held(session, claim)
+        classes = [taxa.describe(taxa.resolve(session, project, label)) for label in labels]
+        artifact = add_metadata(model, "classify", classes)
+        draft = {
+            "version": 1,
+            "sha256": shelf.put(artifact),
+            "size": len(artifact),
+            "top1": top1,
+            "best_version": 1,
+            "revision": data.revision,
+            "classes": [taxon.id for taxon in classes],
+            "parts": {},
+            "provenance": shelf.put(provenance.encode({"adopted": request["file"], "normalisation": normalisation})),
+        }
+        releases.publish(session, project, job, draft, now)
+        result = {"released": True, "version": 1, "reasons": ["adopted"], "gate": None, "top1": top1}
+        unmatched = [label for label in labels if fold(label) not in known]
+        return jobs.finish(job, result | {"classes": len(labels), "new_labels": unmatched}, now)
+
+
+def _find_normalisation(original: bytes, classes: list[Class], data: Snapshot, photos: Photos) -> str:
+    """A wrong guess would cripple the model on every phone, so one has to be clearly the best on real photos."""
+    ids = {taxon.id for taxon in classes}
+    rows = sorted((row for row in data.rows if row.split != Split.HOLDOUT and row.taxon in ids), key=lambda r: r.photo)
+    if len(rows := rows[:TRIAL_PHOTOS]) >= 20:
+        models = [foreign.conform(original, name, len(classes)) for name in NORMALISATIONS]
+        scores = _top1([add_metadata(model, "classify", classes) for model in models], rows, photos)
+        second, first = sorted(scores)[-2:]
+        if first - second >= 0.1:
+            return list(NORMALISATIONS)[scores.index(first)]
+    raise Invalid(
+        "the model takes floats, and neither its metadata nor the project's photos tell how pixels are scaled;"
+        f" give --normalisation {'|'.join(NORMALISATIONS)}"
+    )
+
+
+def _top1(artifacts: list[bytes], rows: list[Row], photos: Photos) -> list[float]:
+    truth = np.array([row.taxon for row in rows])
+    return [float((one.best == truth).mean()) for one in ask(artifacts, photos, [row.photo for row in rows])]

@@ -1,0 +1,34 @@
+"""Which labels to doubt when the gate keeps refusing, so that bad ones cannot block a project for good."""
+
+import numpy as np
+
+from ratoon.tables import Split
+from ratoon_trainer.gate import Evidence, Verdict
+from ratoon_trainer.pool import Pool
+from ratoon_trainer.runs.snapshot import Snapshot
+from ratoon_trainer.scoring import ask
+
+# A loss that could be chance has to recur more often before it costs a curator any time.
+CLEAR_REFUSALS, ANY_REFUSALS = 2, 4
+
+
+def is_time(refusals: int, verdict: Verdict) -> bool:
+    is_clear = any(check.outcome == "failed" and check.significant for check in verdict.checks)
+    return refusals >= (CLEAR_REFUSALS if is_clear else ANY_REFUSALS)
+
+
+def suspects(data: Snapshot, evidence: Evidence, pool: Pool) -> list[int]:
+    """Observations verified since the incumbent's release, unless a curator has confirmed them after a doubt.
+
+    A training photo is suspect if the incumbent knows its label and disagrees, or if its class is new and takes
+    photos from an old one. Holdout photos all go: keeping those that the incumbent gets right would rig the gate.
+    """
+    assert data.incumbent
+    theirs, ours = evidence.releases[data.incumbent.version].best, evidence.candidate.best
+    taken = evidence.established & (theirs == evidence.truth) & (ours != evidence.truth)
+    involved = set(data.incumbent.classes) | set(np.unique(ours[taken]).tolist())
+    recent = [row for row in data.rows if data.is_fresh(row) and row.taxon in involved and not row.confirmed]
+    learnt = [row for row in recent if row.split != Split.HOLDOUT]
+    (answers,) = ask([pool.shelf.get(data.incumbent.sha256)], pool.photos, [row.photo for row in learnt])
+    disputed = [row.id for row, best in zip(learnt, answers.best, strict=True) if best != row.taxon]
+    return disputed and disputed + [row.id for row in recent if row.split == Split.HOLDOUT]

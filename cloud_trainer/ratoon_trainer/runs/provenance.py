@@ -1,0 +1,34 @@
+"""The record of which observations, settings and code made a release: gzipped JSON."""
+
+import gzip
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import version
+
+from ratoon_trainer.candidate import Candidate, unpack_samples
+from ratoon_trainer.runs.snapshot import Snapshot
+
+PACKAGES = ("ratoon", "torch", "timm", "litert-torch", "ai-edge-quantizer", "ai-edge-litert", "numpy", "pillow")
+
+
+def of_run(data: Snapshot, candidate: Candidate) -> bytes:
+    adapted_on = unpack_samples(candidate.arrays("adapted_on")) if "adapted_on" in candidate.parts else []
+    return encode(
+        {
+            "settings": data.settings.model_dump(),
+            "network": asdict(candidate.spec),
+            "parent": data.incumbent.version if data.incumbent else None,
+            "classes": [asdict(data.taxa[taxon]) for taxon in data.classes],
+            "observations": [
+                {"id": row.public_id, "taxon": row.taxon, "split": row.split, "new": data.is_fresh(row)}
+                for row in data.rows
+            ],
+            "backbone_adapted_on": [sample.photo for sample in adapted_on],
+        }
+    )
+
+
+def encode(record: Mapping[str, object]) -> bytes:
+    code = {package: version(package) for package in PACKAGES}
+    return gzip.compress(json.dumps({"code": code, **record}).encode(), compresslevel=1, mtime=0)

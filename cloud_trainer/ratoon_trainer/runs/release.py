@@ -1,0 +1,133 @@
+"""A run: update, export, gate, and publish what passed.
+
+Everything that a run makes is an immutable object. Nothing takes effect until the last transaction, which
+checks the lease and the incumbent, and commits the verdict, the release and the strategy's state together.
+"""
+
+import time
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from ratoon import jobs, projects, releases, reviews
+from ratoon.jobs import Claim
+from ratoon.stores import Stores
+from ratoon.tables import Project, Split
+from ratoon_trainer import export, gate
+from ratoon_trainer.candidate import Candidate
+from ratoon_trainer.gate import Evidence, Verdict
+from ratoon_trainer.pool import Pool, Progress
+from ratoon_trainer.proposal import Proposal
+from ratoon_trainer.runs import doubts, provenance, snapshot
+from ratoon_trainer.runs.snapshot import Snapshot
+from ratoon_trainer.scoring import ask
+from ratoon_trainer.strategies import strategy_for
+from ratoon_trainer.strategies.refit import refit
+from ratoon_trainer.task import TASKS
+
+
+@dataclass(frozen=True)
+class Attempt:
+    verdict: Verdict
+    # The release's row, should the gate or an admin let it out.
+    draft: dict[str, Any]
+    proposal: Proposal | None
+    suspects: list[int]
+
+
+def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
+    started = time.monotonic()
+    with stores.database.read() as session:
+        data = snapshot.take(session, claim.job_id)
+    attempt = None if data.obstacles else _attempt(data, data.pool(stores, progress))
+
+    now = stores.clock()
+    with stores.database.write() as session:
+        project = projects.find(session, data.project, lock=True)
+        job = jobs.held(session, claim)
+        result = {"released": False, "reasons": data.obstacles, "gate": None, "strategy": data.settings.strategy}
+        if attempt:
+            verdict = attempt.verdict
+            if verdict.passed:
+                releases.publish(session, project, job, attempt.draft, now)
+            else:
+                job.draft = attempt.draft
+            result |= {"released": verdict.passed, "reasons": verdict.reasons, "gate": asdict(verdict)}
+            result |= {"revision": data.revision, **_follow_up(session, project, data, attempt, now)}
+        return jobs.finish(job, {**result, "version": project.version, "seconds": time.monotonic() - started}, now)
+
+
+def _attempt(data: Snapshot, pool: Pool) -> Attempt:
+    task, previous, proposal = TASKS[data.settings.task], data.previous(pool.shelf), None
+    if adapted := data.job.request.get("parts"):
+        # A deep run made this encoder; the refit takes in whatever was verified meanwhile.
+        candidate = refit(Candidate(pool.shelf, adapted), pool, task, data.settings)
+    else:
+        strategy = strategy_for(data.settings)
+        candidate = strategy.update(previous, pool, task)
+        proposal = strategy.propose(previous, pool, data.last_deep)
+    artifact = export.artifact(candidate, data.settings.task, [data.taxa[taxon] for taxon in data.classes])
+    evidence = _evidence(data, artifact, pool)
+    verdict = gate.judge(evidence, data.settings)
+    version = (verdict.incumbent_version or 0) + 1
+    draft = {
+        "version": version,
+        "sha256": pool.shelf.put(artifact),
+        "size": len(artifact),
+        "top1": verdict.top1,
+        "best_version": version if verdict.top1 >= (verdict.best_top1 or 0) else verdict.best_version,
+        "revision": data.revision,
+        "classes": data.classes,
+        "parts": dict(candidate.parts),
+        "provenance": pool.shelf.put(provenance.of_run(data, candidate)),
+    }
+    suspects = doubts.suspects(data, evidence, pool) if _blames_labels(data, verdict) else []
+    return Attempt(verdict, draft, proposal, suspects)
+
+
+def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
+    holdout = data.in_split(Split.HOLDOUT)
+    rivals = {release.version: release.sha256 for release in (data.incumbent, data.best) if release}
+    files = [artifact, *(pool.shelf.get(digest) for digest in rivals.values())]
+    ours, *theirs = ask(files, pool.photos, [row.photo for row in holdout])
+    sizes = Counter(data.classes[sample.target] for sample in pool.train)
+    known = data.incumbent.classes if data.incumbent else []
+    return Evidence(
+        truth=np.array([row.taxon for row in holdout]),
+        candidate=ours,
+        releases=dict(zip(rivals, theirs, strict=True)),
+        known=known,
+        established=np.array([not data.is_fresh(row) for row in holdout]),
+        field=np.array([row.contributor is not None for row in holdout]),
+        sizes=sizes,
+        toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
+        dropped=[] if data.previous(pool.shelf) else [data.taxa[one].name for one in known if one not in sizes],
+    )
+
+
+def _blames_labels(data: Snapshot, verdict: Verdict) -> bool:
+    """Whether new labels could be why it failed, and not other settings, another backbone or an adopted incumbent."""
+    is_routine = not {"settings", "parts"} & data.job.request.keys() and data.incumbent and data.incumbent.parts
+    return bool(is_routine) and not verdict.passed and not verdict.held
+
+
+def _follow_up(session: Session, project: Project, data: Snapshot, attempt: Attempt, now: datetime) -> dict[str, Any]:
+    sent_back, deep = 0, None
+    if _blames_labels(data, attempt.verdict):
+        project.refusals += 1
+        if doubts.is_time(project.refusals, attempt.verdict):
+            doubt = f"the gate kept refusing candidates trained on labels given since version {project.version}"
+            sent_back = reviews.send_back(session, project, attempt.suspects, data.revision, doubt)
+        if sent_back:
+            jobs.queue_run(session, project, now, "doubt")
+    elif attempt.proposal:
+        last = jobs.latest(session, project, "deep")
+        if last is None or last.state not in jobs.UNFINISHED:
+            own = {"settings": data.job.request["settings"]} if "settings" in data.job.request else {}
+            job = jobs.queue(session, project, "deep", now, "auto", proposal=asdict(attempt.proposal), **own)
+            deep = {"run": job.id, "reason": attempt.proposal.reason}
+    return {"sent_back": sent_back, "deep": deep}

@@ -1,0 +1,143 @@
+"""A project's verified data at one instant, as plain values, so that a run needs no open transaction."""
+
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ratoon import jobs, readiness, releases, taxa
+from ratoon.errors import NotFound
+from ratoon.objects import Shelf
+from ratoon.settings import Settings
+from ratoon.stores import Stores
+from ratoon.tables import Job, JobState, Observation, Project, Release, Split, State
+from ratoon.taxa import Class
+from ratoon_trainer.candidate import Candidate
+from ratoon_trainer.pool import Photos, Pool, Progress, Sample
+from ratoon_trainer.proposal import Proposal
+
+# Training ends this far into the time budget; the rest is for export, embedding and the gate.
+TRAINING_SHARE = 0.85
+
+
+class Row(NamedTuple):
+    id: int
+    public_id: str
+    photo: str
+    taxon: int
+    split: str
+    revision: int
+    increment: int
+    contributor: int | None
+    confirmed: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    job: Job
+    project: str
+    settings: Settings
+    revision: int
+    rows: list[Row]
+    taxa: dict[int, Class]
+    # The taxon behind each output. Earlier outputs never move.
+    classes: list[int]
+    incumbent: Release | None
+    best: Release | None
+    last_deep: Proposal | None
+    # Why there is no point in training, if there is none.
+    obstacles: list[str]
+
+    def is_fresh(self, row: Row) -> bool:
+        return self.incumbent is None or row.revision > self.incumbent.revision
+
+    def in_split(self, split: Split) -> list[Row]:
+        return [row for row in self.rows if row.split == split]
+
+    def previous(self, shelf: Shelf) -> Candidate | None:
+        """None also where the incumbent was adopted, as then there is only its file."""
+        return Candidate(shelf, self.incumbent.parts) if self.incumbent and self.incumbent.parts else None
+
+    def pool(self, stores: Stores, progress: Progress) -> Pool:
+        shelf = stores.photos(self.project)
+
+        def read(photo: str) -> bytes:
+            try:
+                return shelf.get(photo)
+            except NotFound as error:
+                lost = next(row.public_id for row in self.rows if row.photo == photo)
+                raise NotFound(f"the photo of observation {lost} is gone; restore it, or reject it") from error
+
+        minutes = self.settings.time_budget_minutes or math.inf
+        return Pool(
+            self._samples(Split.TRAIN),
+            self._samples(Split.CALIBRATION),
+            len(self.classes),
+            Photos(read, stores.config.threads, progress),
+            stores.models(self.project),
+            deadline=time.monotonic() + TRAINING_SHARE * 60 * minutes,
+        )
+
+    def _samples(self, split: Split) -> list[Sample]:
+        index = {taxon: position for position, taxon in enumerate(self.classes)}
+        known = set(self.incumbent.classes if self.incumbent else [])
+        started_by = self.job.request.get("increment")
+        return [
+            Sample(
+                row.photo,
+                index[row.taxon],
+                field=row.contributor is not None,
+                fresh=self.is_fresh(row) or row.taxon not in known,
+                latest=started_by in (None, row.increment),
+            )
+            for row in self.in_split(split)
+            if row.taxon in index
+        ]
+
+
+def take(session: Session, job_id: int) -> Snapshot:
+    job = session.get_one(Job, job_id)
+    project = session.get_one(Project, job.project_id)
+    settings = project.settings.changed(job.request.get("settings", {}))
+    query = select(
+        *(Observation.id, Observation.public_id, Observation.sha256, Observation.taxon_id, Observation.split),
+        *(Observation.revision, Observation.increment, Observation.contributor_id, Observation.confirmed),
+    )
+    verified = query.where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
+    rows = [Row._make(row) for row in session.execute(verified.order_by(Observation.id))]
+    train, holdout = (Counter(row.taxon for row in rows if row.split == s) for s in (Split.TRAIN, Split.HOLDOUT))
+
+    incumbent = releases.find(session, project) if project.version else None
+    ready = sorted(taxon for taxon, photos in train.items() if photos >= settings.min_class_photos)
+    needs = readiness.shortfall(train, holdout, settings.min_class_photos, first=incumbent is None)
+    obstacles = [f"the project needs {need}" for need in needs]
+    if job.trigger in ("increment", "import", "doubt") and _already_tried(session, project, job.kind):
+        obstacles.append("an earlier run already had all these observations")
+    last_deep = jobs.latest(session, project, "deep")
+    marked = last_deep and (last_deep.result or {}).get("proposal", last_deep.request.get("proposal"))
+    return Snapshot(
+        job=job,
+        project=project.name,
+        settings=settings,
+        revision=project.revision,
+        rows=rows,
+        taxa=taxa.listed(session, project),
+        classes=list(dict.fromkeys([*(incumbent.classes if incumbent else []), *ready])),
+        incumbent=incumbent,
+        best=releases.find(session, project, incumbent.best_version) if incumbent else None,
+        last_deep=Proposal(**marked) if marked else None,
+        obstacles=obstacles,
+    )
+
+
+def _already_tried(session: Session, project: Project, kind: str) -> bool:
+    """A trial with other settings does not count."""
+    done = select(Job).where(Job.project_id == project.id, Job.kind == kind, Job.state == JobState.DONE)
+    return any(
+        job.result and job.result.get("revision") == project.revision and "settings" not in job.request
+        for job in session.scalars(done.order_by(Job.finished_at.desc()).limit(10))
+    )

@@ -1,0 +1,20 @@
+"""An admin's decision to release a candidate that the gate held or refused. The job that does it is the record."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Session
+
+from ratoon import jobs
+from ratoon.errors import Conflict, Invalid
+from ratoon.tables import Job, Project
+
+
+def request(session: Session, project: Project, run_id: int, reason: str, by: str, now: datetime) -> Job:
+    if not reason.strip():
+        raise Invalid("an override needs a reason, for the record")
+    run = jobs.find(session, project, run_id)
+    if run.draft is None:
+        raise Conflict(f"run {run_id} has no candidate that the gate held or refused")
+    if run.draft["version"] != project.version + 1:
+        raise Conflict(f"version {project.version} was released after run {run_id}; train again for a new verdict")
+    return jobs.queue(session, project, "override", now, "manual", run=run_id, reason=reason, by=by)
