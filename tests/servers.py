@@ -21,12 +21,14 @@ ROOT = Path(__file__).parent.parent
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 120
 ACCESS_KEY, SECRET_KEY = "ratoon-test", secrets.token_hex(16)
+WEED_PORTS = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
 
 
 def binary(*names):
     """The first of these programs that is installed. Without one the test skips, unless skips are forbidden."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
-    folders = os.pathsep.join([os.environ.get("PATH", ""), str(ROOT / ".servers/bin"), *map(str, debian)])
+    local = [ROOT / ".servers/bin", *ROOT.glob(".uv/*/bin")]
+    folders = os.pathsep.join(map(str, [os.environ.get("PATH", ""), *local, *debian]))
     for name in names:
         if found := shutil.which(name, path=folders):
             return found
@@ -146,21 +148,20 @@ def redis_url(redis_server):
     return redis_server
 
 
-def weed_ports():
-    """Options that put every part of `weed server` on a free port. The second value is the S3 port."""
-    names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
-    ports = free_ports(len(names))
-    return [f"-{name}={port}" for name, port in zip(names, ports, strict=True)], ports[0]
+def weed_options(ports):
+    """Options that put the parts of `weed server` on these ports, S3 on the first."""
+    return [f"-{name}={port}" for name, port in zip(WEED_PORTS, ports, strict=True)]
 
 
 @pytest.fixture(scope="session")
 def s3_server():
     program = binary("weed")
-    ports, port = weed_ports()
+    ports = free_ports(len(WEED_PORTS))
+    port = ports[0]
     # Not `weed mini`, which also starts admin and WebDAV services.
     command = [
         *(program, "server", "-dir=.", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false"),
-        *("-s3", "-s3.port.iceberg=0", "-master.peers=none", *ports),
+        *("-s3", "-s3.port.iceberg=0", "-master.peers=none", *weed_options(ports)),
         *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
         # Every bucket takes volumes of its own, and every test takes a bucket.
         *("-volume.max=10000", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0", "-volume.preStopSeconds=0"),
