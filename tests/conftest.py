@@ -4,13 +4,13 @@ import shutil
 import numpy as np
 import pytest
 from hypothesis import settings
-from tests.harness import Plants, serving
 
 from ratoon.config import Config
 from ratoon.stores import Stores
 from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import train_now
+from tests.harness import Plants, serving
 
 pytest_plugins = ["tests.servers"]
 
@@ -48,7 +48,8 @@ def tiny(tmp_path_factory):
         optimiser.step()
     weights = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
     safetensors.torch.save_file(model.state_dict(), weights)
-    return {"backbone": "test_resnet", "backbone_weights": str(weights), "image_size": 32}
+    student = {"backbone": "test_resnet", "backbone_weights": str(weights), "image_size": 32}
+    return student | {"teacher": "test_resnet", "teacher_weights": str(weights), "teacher_size": 32, "deep_steps": 20}
 
 
 @pytest.fixture
@@ -80,7 +81,7 @@ def photo_folder(tmp_path_factory):
 def released_home(tmp_path_factory, tiny, photo_folder):
     config = Config.model_construct(home=tmp_path_factory.mktemp("released"))
     with Stores(config) as opened:
-        Plants(opened).create(**tiny, increment_size=20).import_folder(photo_folder)
+        Plants(opened).create(**tiny, strategy="refit", increment_size=20).import_folder(photo_folder)
         assert train_now(opened, "plants", {})["released"]
     return config.home
 

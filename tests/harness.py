@@ -66,6 +66,11 @@ def serving(stores):
             thread.join()
 
 
+def latest(plants):
+    with plants.stores.database.read() as session:
+        return releases.find(session, projects.find(session, plants.name))
+
+
 class Plants:
     def __init__(self, stores, root="", name="plants"):
         self.stores, self.root, self.name = stores, root, name
@@ -119,9 +124,7 @@ class Plants:
             return status.status(session, projects.find(session, self.name), self.stores.clock())
 
     def artifact(self):
-        with self.stores.database.read() as session:
-            release = releases.find(session, projects.find(session, self.name))
-        return self.stores.models(self.name).get(release.sha256)
+        return self.stores.models(self.name).get(latest(self).sha256)
 
     def work(self):
         """Does here what a worker would do, and returns each job's result."""

@@ -34,6 +34,8 @@ def main() -> None:
         _fail(message, error.exit_code)
     except (RatoonError, OSError) as error:
         _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        _fail(f"{error.name} is not installed here; with Compose, run this command in the worker", 1)
 
 
 def _fail(cause: str, status: int) -> None:

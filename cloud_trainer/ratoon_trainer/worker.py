@@ -14,9 +14,13 @@ import threading
 from celery import signals
 
 from ratoon import broker, jobs
+from ratoon.errors import Unavailable
 from ratoon.jobs import Claim, LeaseLost
 from ratoon.stores import Stores
 from ratoon.tables import Lane
+
+# While the broker is down, jobs still start within this time.
+POLL_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +47,15 @@ def work(stores: Stores) -> None:
         while not stopping.is_set() and (take(Lane.RELEASE) or take(Lane.DEEP)):
             pass
 
+    def poll() -> None:
+        while not stopping.wait(POLL_SECONDS):
+            try:
+                claim_jobs()
+            except Unavailable as outage:
+                log.warning("could not look for jobs: %s", outage)
+
+    for _ in Lane:
+        threading.Thread(target=poll, daemon=True).start()
     app.task(name=broker.WORK)(claim_jobs)
     signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
     # Logging is already set up; a receiver for this signal keeps Celery from replacing it.

@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 import pytest
-from tests.harness import as_words, ratoon, ratoon_json
 
 from ratoon.settings import Settings
 from ratoon_sim import synthetic
+from tests.harness import as_words, ratoon, ratoon_json
 
 
 def imported_by(code):

@@ -3,6 +3,7 @@ import re
 import subprocess
 
 import pytest
+
 from tests.deploy import compose
 from tests.servers import ROOT, binary
 

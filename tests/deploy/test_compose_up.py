@@ -2,10 +2,10 @@ import json
 import shlex
 
 import httpx
-from tests.deploy.local_stack import local_stack
 
 from ratoon_edge.device import Device
 from ratoon_sim import synthetic
+from tests.deploy.local_stack import local_stack
 
 
 def test_up_seeds_the_demo_once_and_a_device_can_enrol(tmp_path, tiny):

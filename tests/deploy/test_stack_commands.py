@@ -2,11 +2,10 @@ import stat
 import subprocess
 import sys
 
-from tests.harness import serving
-
 from ratoon import projects
 from ratoon.config import load_config
 from ratoon_cli import processes
+from tests.harness import serving
 
 
 def run(*arguments):

@@ -95,14 +95,36 @@ def test_what_is_refused_for_good_is_kept_aside_and_the_rest_goes_on(plants, sta
     assert device.sync().uploaded == 1
 
 
-@pytest.mark.parametrize("status", [200, 302, 401, 403, 404, 408, 429, 500, 503])
-def test_these_answers_are_never_for_good(plants, start, status):
+@pytest.mark.parametrize("status", [200, 302, 400, 401, 403, 404, 408, 413, 429, 500, 503])
+def test_what_a_proxy_or_a_sign_in_page_answers_is_never_for_good(plants, start, status):
     start(plants).sync()
     device = start(plants, Meddler(lambda *_: httpx.Response(status, html="<p>Sign in to Wi-Fi"), forward=False))
     key = device.capture(synthetic.draw(0, 0))
     assert len(device.sync().errors) == 2
     assert device.outbox.waiting() == [key]
     assert start(plants).sync().uploaded == 1
+
+
+@pytest.mark.parametrize("status", [401, 403, 408, 429, 500, 503])
+def test_these_problems_are_never_for_good(plants, start, status):
+    start(plants).sync()
+    problem = httpx.Response(status, json={"detail": "no"}, headers={"Content-Type": "application/problem+json"})
+    device = start(plants, Meddler(lambda *_: problem, forward=False))
+    key = device.capture(synthetic.draw(0, 0))
+    assert device.sync().errors[0] == f"{status}: no"
+    assert device.outbox.waiting() == [key]
+
+
+def test_a_revoked_device_stays_out_until_its_app_has_a_new_key(plants, start, clock, tmp_path):
+    start(plants).sync()
+    admin = plants.as_("admin")
+    (token,) = (one for one in admin.get("tokens").json()["items"] if one["role"] == "device")
+    admin.delete(f"tokens/{token['id']}")
+    updated = Device(tmp_path / "device", plants.url, enrolment_key=plants.token("enrol"), clock=clock)
+    for device, errors in ((start(plants), 2), (updated, 0)):
+        device.sync()
+        clock.advance(DAY)
+        assert len(device.sync().errors) == errors
 
 
 def test_one_photo_that_always_fails_does_not_block_the_others(plants, start, clock):
@@ -137,7 +159,7 @@ def test_delays_grow_to_a_cap_and_are_jittered(failures, seed):
 def test_a_device_installs_a_release_and_identifies_offline(released, start):
     assert start(released).sync().updated
     offline = start(released, Meddler(forward=False))
-    candidates = offline.identify(synthetic.draw(2, 900))
+    candidates = offline.identify(synthetic.draw(2, 900)).candidates
     assert offline.version == 1
     assert candidates[0].label == synthetic.label(2)
     assert [one.score for one in candidates] == sorted((one.score for one in candidates), reverse=True)
@@ -174,7 +196,7 @@ def test_a_corrupt_download_leaves_the_old_model(released, start, clock):
     train_now(released.stores, "plants", {})
     device = start(released, Meddler(corrupt))
     assert "checksum" in device.sync().errors[0]
-    assert (device.version, device.identify(synthetic.draw(1, 900))[0].label) == (1, synthetic.label(1))
+    assert (device.version, device.identify(synthetic.draw(1, 900)).candidates[0].label) == (1, synthetic.label(1))
     assert start(released).sync().updated
 
 

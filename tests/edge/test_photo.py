@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
-from tests.harness import encode, picture
 
 from ratoon_edge.errors import PhotoError, PhotoTooLarge
 from ratoon_edge.photo import MAX_BYTES, decode, preview
 from ratoon_sim import synthetic
+from tests.harness import encode, picture
 
 UPRIGHT = picture(synthetic.draw(0, 0)).resize((96, 64))
 # For each EXIF orientation, how a camera stores the upright scene.

@@ -1,9 +1,9 @@
 import re
 
 import httpx
-from tests.harness import Plants
 
 from ratoon_sim import synthetic
+from tests.harness import Plants
 
 MEMBERS = {"device", "curator", "admin"}
 ALLOWED = {

@@ -23,7 +23,8 @@ def test_accept_relabel_and_reject(either_database, plants):
 
 def test_accepting_needs_some_label(plants):
     response = plants.review(upload(plants, 0))
-    assert (response.status_code, len(plants.queue())) == (422, 1)
+    blank = plants.review(upload(plants, 1, label="neem"), label="  ")
+    assert (response.status_code, blank.status_code, len(plants.queue())) == (422, 422, 2)
 
 
 def test_spellings_of_one_name_are_one_class_and_a_proposal_is_none(plants):

@@ -44,5 +44,5 @@ def test_the_server_identifies_as_a_device_does(released, artifact):
     photos = [synthetic.draw(3, number) for number in range(900, 906)]
     files = [("image", ("photo.jpg", photo)) for photo in photos]
     answer = released.as_("device").post("identify", files=files[:2]).json()
-    assert answer["candidates"] == [vars(one) for one in Model(artifact).identify(*photos[:2])]
+    assert answer["candidates"] == [vars(one) for one in Model(artifact).identify(*photos[:2]).candidates]
     assert released.as_("device").post("identify", files=files).status_code == 422

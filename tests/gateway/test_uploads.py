@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 import pytest
 from PIL import Image
-from tests.harness import encode, picture
 
 from ratoon_edge.photo import MAX_BYTES
 from ratoon_sim import synthetic
+from tests.harness import encode, picture
 
 PHOTO = synthetic.draw(0, 0)
 
@@ -38,15 +38,17 @@ def test_the_same_id_with_other_bytes_is_a_conflict_only_on_one_device(plants):
 
 def test_a_duplicate_reveals_nothing_of_another_contributor(plants):
     first = plants.upload(PHOTO, label="rare orchid", latitude=21.5, longitude=105.5, group="ridge").json()
-    second = plants.upload(PHOTO, who=1)
+    plants.review(first["id"])
+    second = plants.upload(PHOTO, who=1, domain="garden")
     other = plants.as_("device", 1)
     assert second.status_code == 200
     for seen in (second.json(), other.get(f"observations/{second.json()['id']}").json()):
-        assert {name for name, value in seen.items() if value} == {"id", "state", "sha256"}
+        assert {name for name, value in seen.items() if value} == {"id", "state", "sha256", "domain"}
+        assert seen["state"] == "pending"
         assert seen["id"] != first["id"]
     assert other.get(f"observations/{first['id']}").status_code == 404
     assert other.get(f"observations/{first['id']}/image").status_code == 404
-    assert len(plants.queue()) == 1
+    assert sum(plants.status().observations.values()) == 1
 
 
 def test_simultaneous_repeats_store_one_observation(either_database, plants):

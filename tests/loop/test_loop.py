@@ -7,13 +7,13 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
-from tests.harness import Plants, as_words, eventually, ratoon, ratoon_json
 
 from ratoon.stores import Stores
 from ratoon_cli.commands.demo import play
 from ratoon_cli.processes import child
 from ratoon_edge.device import Device
 from ratoon_sim import synthetic
+from tests.harness import Plants, as_words, eventually, ratoon, ratoon_json
 
 
 @pytest.fixture
@@ -80,7 +80,7 @@ def test_an_empty_project_reaches_its_first_release_through_uploads_and_one_cura
 
     plants.review(last["id"])
     eventually(lambda: device.sync().updated)
-    assert (device.version, device.identify(synthetic.draw(2, 900))[0].label) == (1, synthetic.label(2))
+    assert (device.version, device.identify(synthetic.draw(2, 900)).candidates[0].label) == (1, synthetic.label(2))
 
 
 def test_serve_recovers_from_a_killed_run_and_a_killed_worker(released, start, monkeypatch):

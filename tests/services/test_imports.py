@@ -1,11 +1,12 @@
 import os
 import unicodedata
 
+import pytest
 from sqlalchemy import select
-from tests.harness import ratoon, ratoon_json
 
 from ratoon.tables import Taxon
 from ratoon_sim import synthetic
+from tests.harness import ratoon, ratoon_json
 
 
 def lay_out(folder, files):
@@ -50,8 +51,15 @@ def test_a_folder_as_people_keep_it(plants, tmp_path):
     assert (again["imported"], again["duplicates"]) == (0, 4)
 
 
-def test_a_folder_that_only_wraps_the_classes_is_not_taken_for_one(plants, tmp_path):
-    folder = lay_out(tmp_path / "unzipped", {"data set/mint/a.jpg": 0, "data set/neem/b.jpg": 1})
+def test_unlabelled_test_photos_make_no_class(plants, tmp_path):
+    plants.import_folder(lay_out(tmp_path / "photos", {"train/mint/a.jpg": 0, "test/b.jpg": 1}))
+    assert classes(plants.stores) == ["mint"]
+
+
+@pytest.mark.parametrize("wrapper", ["data set", "data set/images", "data set/train"])
+def test_a_folder_that_only_wraps_the_classes_is_not_taken_for_one(plants, tmp_path, wrapper):
+    files = {f"{wrapper}/mint/a.jpg": 0, f"{wrapper}/neem/b.jpg": 1, "docs/readme.txt": b"x"}
+    folder = lay_out(tmp_path / "unzipped", files)
     failure = ratoon("import", "plants", folder, check=False)
     assert failure.returncode == 1
     assert "data set" in failure.stderr

@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from tests.harness import Plants
 
 from ratoon import jobs, projects
 from ratoon_edge.clock import system_clock
 from ratoon_sim.clock import SimulatedClock
+from tests.harness import Plants
 
 
 @pytest.fixture
@@ -15,9 +15,9 @@ def queue(either_database, stores):
     for name in ("plants", "other"):
         Plants(stores, name=name).create()
 
-    def queue(name="plants", trigger="increment"):
+    def queue(name="plants", trigger="increment", **settings):
         with stores.database.write() as session:
-            return jobs.queue_run(session, projects.find(session, name), stores.clock(), trigger).id
+            return jobs.queue_run(session, projects.find(session, name), stores.clock(), trigger, settings).id
 
     return queue
 
@@ -27,6 +27,11 @@ def test_racing_workers_take_one_job_for_each_project(queue, stores):
     with ThreadPoolExecutor(8) as threads:
         claims = [claim for claim in threads.map(jobs.claim_next, [stores] * 8) if claim]
     assert sorted(claim.job_id for claim in claims) == [first, other]
+
+
+def test_a_deep_run_does_not_hold_up_a_refit(queue, stores):
+    deep, _, refit = queue(strategy="deep"), queue(strategy="deep"), queue()
+    assert [claim and claim.job_id for claim in (jobs.claim_next(stores) for _ in range(3))] == [deep, refit, None]
 
 
 def test_a_renewed_lease_holds_and_an_ended_one_is_fenced(queue, stores):

@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from sqlalchemy import select
-from tests.harness import encode, picture
 
 from ratoon.settings import Settings
 from ratoon.splits import split_for
 from ratoon.tables import Observation
 from ratoon_sim import synthetic
+from tests.harness import encode, picture
 
 
 def placed(plants):

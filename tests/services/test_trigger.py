@@ -2,12 +2,12 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
-from tests.harness import Plants, serving
-
+from ratoon import jobs
 from ratoon.sweep import sweep
 from ratoon_edge.clock import system_clock
 from ratoon_sim import synthetic
 from ratoon_sim.clock import SimulatedClock
+from tests.harness import Plants, serving
 
 
 def started_by(plants):
@@ -54,6 +54,14 @@ def test_an_import_is_one_increment(plants, photo_folder):
     plants.set(k=1, increment_size=10)
     plants.import_folder(photo_folder)
     assert started_by(plants) == [1]
+
+
+def test_an_import_alone_leads_to_a_first_run_unless_somebody_asks_first(plants, photo_folder):
+    plants.import_folder(photo_folder)
+    assert [run.trigger for run in plants.status().runs] == ["import"]
+    assert jobs.claim_next(plants.stores) is None
+    plants.as_("admin").post("runs")
+    assert [run.trigger for run in plants.status().runs] == ["manual"]
 
 
 def test_lowering_k_starts_the_run_that_is_then_due(plants):

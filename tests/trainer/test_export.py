@@ -12,6 +12,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from ratoon.objects import Folder, Shelf
 from ratoon.settings import Settings
+from ratoon.taxa import Class
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
 from ratoon_edge.runtime import Graph
@@ -23,7 +24,7 @@ from ratoon_trainer.pool import Photos, Pool, Sample
 from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.task import Classify
 
-TAXA = {7: "Sả", 3: "neem", 9: "mint"}
+TAXA = [Class(7, "Sả"), Class(3, "neem", "toxic"), Class(9, "mint")]
 PIXELS = np.stack([decode(synthetic.draw(number % 3, 900 + number), 32, 32) for number in range(30)])
 
 
@@ -49,7 +50,7 @@ def test_the_file_keeps_the_contract(candidate, file):
     with zipfile.ZipFile(io.BytesIO(file)) as files:
         assert {one.compress_type for one in files.infolist()} == {zipfile.ZIP_STORED}
         assert files.read("labels.txt").decode() == "Sả\nneem\nmint\n"
-        assert json.loads(files.read("ratoon.json"))["taxa"][0] == {"id": 7, "name": "Sả"}
+        assert json.loads(files.read("ratoon.json"))["taxa"][0] == {"id": 7, "name": "Sả", "toxicity": "unknown"}
 
 
 def test_only_an_int8_models_last_two_tensors_are_float(candidate, file):
@@ -64,6 +65,7 @@ def test_only_an_int8_models_last_two_tensors_are_float(candidate, file):
 def test_the_exported_encoder_agrees_with_torch(candidate):
     with torch.no_grad():
         expected = network.restore(candidate.spec, candidate.read("weights")).eval()(torch.tensor(PIXELS)).numpy()
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     graph = Graph(candidate.read("encoder"))
     features = np.stack([graph.dequantise(graph.run(one)) for one in PIXELS])
     error = np.linalg.norm(features - expected) / np.linalg.norm(expected)
@@ -76,6 +78,13 @@ def test_the_written_head_gives_the_solved_probabilities(candidate, file):
     scores = np.stack([model.probabilities(one) for one in PIXELS])
     np.testing.assert_allclose(scores, scipy.special.softmax(logits, axis=1), atol=0.04)
     assert 0 < scores.min() < 1 / 256
+
+
+def test_a_toxic_species_is_warned_of_while_it_is_plausible(file):
+    model = Model(file)
+    assert model.identify(synthetic.draw(1, 900)).toxic_warnings == ["neem"]
+    assert model.toxic_warnings(np.array([0.98, 0.02, 0])) == ["neem"]
+    assert model.toxic_warnings(np.array([0.5, 0.001, 0.499])) == []
 
 
 def test_write_head_replaces_and_grows_a_head(candidate):

@@ -14,10 +14,10 @@ def data(seed, photos=120, classes=4, width=6, noise=1.0):
 
 
 def gathered(*batches, classes=4, width=6):
-    statistics = lda.Statistics.empty(width)
-    statistics.grow(classes)
+    statistics = lda.Statistics.empty(width).with_classes(classes)
     for batch in batches:
         statistics.add(*batch)
+        statistics = lda.Statistics.unpack(statistics.pack())
     return statistics
 
 

@@ -5,26 +5,21 @@ from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
-from tests.harness import ratoon
 
 from ratoon import jobs
-from ratoon.errors import Invalid
-from ratoon.tables import Observation, Release
+from ratoon.errors import Invalid, NotFound
+from ratoon.tables import Observation
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
 from ratoon_edge.model import Model
 from ratoon_sim import synthetic
 from ratoon_sim.clock import SimulatedClock
 from ratoon_trainer.execution import execute, train_now
-
-
-def latest(plants):
-    with plants.stores.database.read() as session:
-        return session.scalars(select(Release).order_by(Release.version.desc())).first()
+from tests.harness import latest, ratoon, ratoon_json
 
 
 def answer(plants, species):
-    return Model(plants.artifact()).identify(synthetic.draw(species, 900))[0].label
+    return Model(plants.artifact()).identify(synthetic.draw(species, 900)).candidates[0].label
 
 
 def mislabel(plants, numbers):
@@ -41,7 +36,7 @@ def test_wrong_labels_are_refused_and_devices_keep_their_model(released, tmp_pat
     assert (result["released"], result["version"]) == (False, 1)
     assert released.status().runs[0].result["gate"]["reasons"] == result["reasons"] != []
     assert not device.sync().updated
-    assert [device.identify(synthetic.draw(n, 900))[0].label for n in range(4)] == [
+    assert [device.identify(synthetic.draw(n, 900)).candidates[0].label for n in range(4)] == [
         synthetic.label(n) for n in range(4)
     ]
 
@@ -74,7 +69,7 @@ def test_a_new_class_is_appended_and_an_emptied_one_keeps_its_place(released):
     for id in ids:
         released.review(id, "reject")
     assert train_now(released.stores, "plants", {})["released"]
-    scores = {one.label: one.score for one in Model(released.artifact()).identify(synthetic.draw(4, 900))}
+    scores = {one.label: one.score for one in Model(released.artifact()).identify(synthetic.draw(4, 900)).candidates}
     assert scores["a new species"] < 0.001
 
 
@@ -134,17 +129,62 @@ def test_a_worker_that_stalled_past_its_lease_cannot_publish(released):
     assert execute(released.stores, successor)["version"] == 2
 
 
-def test_naive_trains_a_first_release_and_then_only_on_what_is_new(plants, tiny, photo_folder):
-    plants.set(**tiny, strategy="naive", k=100, learning_rate=0.01, base_epochs=12, patience=12, gate_tolerance=1)
+def test_a_label_that_a_curator_confirms_is_not_doubted_again(released):
+    released.set(k=100)
+    mislabel(released, range(100, 150))
+    assert [train_now(released.stores, "plants", {})["sent_back"] for _ in range(2)] == [0, 200]
+    for item in released.queue():
+        released.review(item["id"])
+    assert [result["sent_back"] for result in released.work()] == [0]
+
+
+def test_a_refused_trial_with_other_settings_blames_no_label_and_replaces_no_run(released):
+    mislabel(released, range(100, 150))
+    for _ in range(2):
+        assert not train_now(released.stores, "plants", {"field_weight": 2})["released"]
+    assert released.queue() == []
+    assert released.work()[0]["gate"]
+
+
+def test_an_admin_overrides_a_refusal_on_the_record(released):
+    released.set(k=100)
+    mislabel(released, range(100, 150))
+    run, admin = train_now(released.stores, "plants", {})["run"], released.as_("admin")
+    assert admin.post(f"runs/{run}/override", json={"reason": " "}).status_code == 422
+    assert admin.post(f"runs/{run}/override", json={"reason": "the old labels were wrong"}).status_code == 202
+    (result,) = released.work()
+    assert (result["version"], answer(released, 0)) == (2, synthetic.label(1))
+    assert result["reasons"][0].endswith(f"overrode run {run}: the old labels were wrong")
+    assert admin.post(f"runs/{run}/override", json={"reason": "again"}).status_code == 409
+    assert train_now(released.stores, "plants", {})["released"]
+
+
+def test_a_toxic_species_newly_taken_for_another_holds_the_release(released):
+    # A toxic species with too few photos to enter the model, which look just like another's.
+    released.set(k=100, gate_tolerance=1, min_class_photos=10)
+    released.verify(0, range(100, 105), label="hemlock")
+    ratoon("taxon", "set", "plants", "Hemlock", "--toxicity", "toxic")
+    assert train_now(released.stores, "plants", {})["released"], "the incumbent makes the same mistake"
+    released.verify(5, range(105), label="a new herb")
+    released.verify(5, range(200, 208), label="hemlock")
+    result = train_now(released.stores, "plants", {"min_class_photos": 20})
+    assert (result["released"], result["gate"]["held"]) == (False, True)
+    assert "held for an admin" in released.status().warnings[0]
+    assert ratoon_json("run", "override", "plants", result["run"], "--reason", "checked")["version"] == 3
+
+
+def test_training_that_diverges_is_an_error_and_no_model(plants, tiny, photo_folder):
     plants.import_folder(photo_folder)
-    assert train_now(plants.stores, "plants", {})["gate"]["top1"] > 0.8
-    first, steps = latest(plants), set()
-    for species in range(4):
-        plants.verify(species, range(100, 110))
-    train_now(plants.stores, "plants", {"learning_rate": 1e-4}, lambda *progress: steps.add(progress[::2]))
-    # About 30 new training photos make two batches, for each of three epochs.
-    assert ("training", 6) in steps
-    assert latest(plants).parts["weights"] != first.parts["weights"]
+    with pytest.raises(Invalid, match="diverged"):
+        train_now(plants.stores, "plants", tiny | {"strategy": "naive", "learning_rate": 1e38, "base_epochs": 1})
+
+
+def test_a_missing_photo_is_named(released):
+    (id,) = released.verify(0, [100])
+    digest = released.as_("admin").get(f"observations/{id}").json()["sha256"]
+    next(path for path in released.stored_objects() if path.name == digest).unlink()
+    with pytest.raises(NotFound, match=id):
+        train_now(released.stores, "plants", {})
 
 
 def test_weights_that_cannot_be_downloaded_name_the_setting(plants, photo_folder, tmp_path):

@@ -12,6 +12,7 @@ from ai_edge_quantizer import algorithm_manager, calibrator, qtyping, quantizer,
 from ai_edge_quantizer.utils import qsv_utils
 from torch import Tensor, nn
 
+from ratoon.errors import Invalid
 from ratoon_edge.photo import Pixels
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer import meter, network
@@ -34,6 +35,9 @@ def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
     """A new candidate, which still lacks a head."""
     pool.photos.progress("converting", 0, 1)
     encoder = encoder.cpu().eval()
+    # LiteRT crashes the process on a file with such scales.
+    if not all(value.isfinite().all() for value in encoder.state_dict().values()):
+        raise Invalid("training diverged, and left weights that are not numbers; lower learning_rate")
     if spec.precision == "int8":
         pictures = [pool.photos.pixels(sample.photo, spec.image_size) for sample in spread(pool.train, RANGE_PHOTOS)]
         content = _int8(_convert(encoder, spec.image_size), pictures, pool.photos.threads)

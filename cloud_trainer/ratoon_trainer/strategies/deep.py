@@ -28,6 +28,8 @@ from ratoon_trainer.teacher import Teacher
 BATCH, LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 32, 5e-4, 0.05, 0.05
 # Crops grow as the run goes on: up to this share of the run, this share of the export size.
 CROP_SIDES = ((0.5, 0.5), (0.8, 0.625), (1.0, 0.8125))
+# Below this the last feature maps are single pixels, where bfloat16 kernels have given NaN gradients.
+MIN_CROP = 64
 AIMING_PHOTOS, SETTLING_PHOTOS, COMPARING_PHOTOS = 2048, 512, 4096
 # For the estimated finish: what a photo costs the teacher and the exported encoder, if training on it costs 1.
 TEACHER_COST, EMBEDDING_COST = 4.5, 0.6
@@ -80,7 +82,7 @@ class Deep(Refit):
 
         def augment(progress: float, rng: random.Random, images: Tensor) -> Tensor:
             share = 1 if encoder.fixed_size else next(share for until, share in CROP_SIDES if progress <= until)
-            return crop_and_flip(round(share * spec.image_size), rng, images)
+            return crop_and_flip(max(round(share * spec.image_size), min(MIN_CROP, spec.image_size)), rng, images)
 
         order = _balanced(samples, steps * BATCH, pool.field_weight(self.settings), rng)
         with accelerated(student, pool.photos.threads):
