@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from ratoon_cli.commands import data, demo, experiment, model, project, run, services, stack, status, taxon, token
+from ratoon_cli.commands import (
+    data,
+    demo,
+    experiment,
+    model,
+    project,
+    rollout,
+    run,
+    services,
+    stack,
+    status,
+    taxon,
+    token,
+)
 from ratoon_edge.errors import RatoonError
 
 app = typer.Typer(
@@ -20,6 +33,8 @@ app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")
 app.add_typer(taxon.app, name="taxon")
 app.add_typer(run.runs, name="run")
+app.add_typer(rollout.app, name="rollout")
+app.add_typer(rollout.key, name="key")
 app.add_typer(model.files, name="model")
 app.add_typer(stack.app, name="stack")
 

@@ -1,6 +1,8 @@
 """What commands print. Results go to stdout, and progress to stderr."""
 
+import getpass
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,6 +20,14 @@ LOG_SECONDS = 3.0
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
+
+
+def user() -> str:
+    """Who is giving a command, for the record."""
+    try:
+        return f"user {getpass.getuser()}"
+    except (KeyError, OSError):
+        return f"user {os.getuid()}"
 
 
 def note(text: str) -> None:

@@ -23,23 +23,39 @@ class Spec:
 
     backbone: str
     image_size: int
-    precision: str = "int8"
-    # Whether the exported encoder scales features to length 1, which closed-form heads fit much better.
-    unit_length: bool = False
+    precision: str = "auto"
 
     @classmethod
-    def wanted(cls, settings: Settings, backbone: str, image_size: int, *, unit_length: bool) -> Self:
+    def wanted(cls, settings: Settings, backbone: str, image_size: int) -> Self:
         """`backbone` and `image_size` hold where the settings leave them unset."""
-        return cls(settings.backbone or backbone, settings.image_size or image_size, settings.precision, unit_length)
+        return cls(settings.backbone or backbone, settings.image_size or image_size, settings.precision)
 
 
 @dataclass(frozen=True)
 class Head:
-    """`logits = features @ weight.T + bias`. An int8 model resolves logits only within `span`."""
-
     weight: Floats
     bias: Floats
-    span: Floats
+    scale: float = 1.0
+    # The grid that the weights lie on; 0 leaves it to the exporter.
+    step: float = 0.0
+    # The range within which an int8 model resolves outputs.
+    low: float = 0.0
+    high: float = 0.0
+    # Where there is a projection, it narrows the features first, and its outputs stay within `reach` of zero.
+    projection: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    centre: Floats = field(default_factory=lambda: np.zeros(0))
+    reach: float = 0.0
+
+    def narrowed(self, features: Floats) -> Floats:
+        return (features - self.centre) @ self.projection.T if len(self.projection) else features
+
+    def outputs(self, features: Floats) -> Floats:
+        return self.scale * (self.narrowed(features) @ self.weight.T + self.bias)
+
+    def flattened(self) -> tuple[Floats, Floats]:
+        """The weight and bias of the one linear layer that it amounts to."""
+        weight = self.weight @ self.projection if len(self.projection) else self.weight
+        return self.scale * weight, self.outputs(np.zeros(weight.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,10 @@ class Candidate:
 
     @property
     def head(self) -> Head:
-        return Head(**self.arrays("head"))
+        fields: dict[str, Any] = {
+            name: array if array.ndim else array.item() for name, array in self.arrays("head").items()
+        }
+        return Head(**fields)
 
     def read(self, name: str) -> bytes:
         return self.shelf.get(self.parts[name])
@@ -84,4 +103,4 @@ def _serialise(part: bytes | Spec | Head | Arrays) -> bytes:
     if isinstance(part, Spec):
         return json.dumps(asdict(part)).encode()
     arrays = vars(part) if isinstance(part, Head) else part
-    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+    return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})

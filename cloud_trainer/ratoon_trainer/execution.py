@@ -94,6 +94,8 @@ def do_now(
         with stores.database.read() as session:
             job = session.get_one(Job, job_id)
         if job.result and "next" not in job.result:
+            if (patching := job.result.get("patch_job")) and (claim := jobs.claim(stores, patching)):
+                execute(stores, claim, show)
             return job.result
         if job.result:
             job_id = job.result["next"]

@@ -40,6 +40,7 @@ class Evidence:
     toxic: Sequence[int] = ()
     # Names that an adopted incumbent knows, and that the candidate has no photos of.
     dropped: Sequence[str] = ()
+    was_reverted: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
             f"it lacks {len(evidence.dropped)} classes that the adopted model knows, such as {evidence.dropped[0]!r}"
         )
         checks.append(Check("classes", "failed", detail))
+    if evidence.was_reverted:
+        checks.append(Check("reverted", "held", "this very file was released before, and rolled back"))
     checks.append(_no_new_danger(evidence, evidence.releases.get(incumbent)))
     outcomes = {check.outcome for check in checks}
     return Verdict(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ratoon_trainer.candidate import Arrays, Floats
 
 # How far the covariance is drawn towards a sphere.
-SHRINKAGE = 0.4
+SHRINKAGE = 0.3
 
 
 @dataclass
@@ -60,16 +60,32 @@ class Statistics:
         return cls(arrays["counts"], arrays["sums"], moments)
 
 
-def solve(statistics: Statistics) -> tuple[Floats, Floats]:
-    """Weight and bias, with equal priors: how often a species is photographed says little about the next photo."""
+@dataclass(frozen=True)
+class Solution:
+    """`logits = features @ weight.T`, up to a scale."""
+
+    weight: Floats
+    # The shrunk covariance within classes, and the mean of all features.
+    covariance: Floats
+    centre: Floats
+
+
+def solve(statistics: Statistics) -> Solution:
+    """Ranks classes by the cosine to their mean, in the space where the covariance is a sphere.
+
+    The angle ignores how strongly a photo excites the encoder, which the usual distance is misled by. Priors
+    are equal: how often a species has been photographed says little about the next photo.
+    """
     present = statistics.counts > 0
-    means = statistics.sums / np.maximum(statistics.counts, 1)[:, None]
-    covariance = (statistics.moments - statistics.sums.T @ means) / statistics.counts.sum()
-    centre = means[present].mean(axis=0)
-    offsets = np.where(present[:, None], means - centre, 0.0)
+    means = np.where(present[:, None], statistics.sums / np.maximum(statistics.counts, 1)[:, None], 0.0)
+    photos = statistics.counts.sum()
+    covariance = (statistics.moments - statistics.sums.T @ means) / photos
     # The second term keeps the matrix invertible when each class's photos are all alike.
-    variance = np.trace(covariance) / len(covariance) + 1e-6 * np.mean(offsets**2) + 1e-12
+    variance = np.trace(covariance) / len(covariance) + 1e-6 * np.mean(means[present] ** 2) + 1e-12
     covariance *= 1 - SHRINKAGE
     covariance[np.diag_indices_from(covariance)] += SHRINKAGE * variance
-    weight = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance, overwrite_a=True), offsets.T).T
-    return weight, -weight @ centre - 0.5 * np.einsum("cd,cd->c", weight, offsets)
+    weight = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T).T
+    weight /= np.sqrt(np.einsum("cd,cd->c", weight, means))[:, None] + 1e-12
+    # Softmax ignores what all classes share, and int8 has no steps to spare for it.
+    weight[present] -= weight[present].mean(axis=0)
+    return Solution(weight, covariance, statistics.sums.sum(axis=0) / photos)

@@ -39,8 +39,10 @@ class Encoder(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         if not torch.compiler.is_exporting():
             meter.passes[self.name, image.shape[1]] += len(image) * (3 if torch.is_grad_enabled() else 1)
+        # A row at a time: broadcast over three channels, these two steps take a third of a whole inference.
+        mean, gain = (value.repeat(image.shape[2], 1) for value in (self.mean, self.gain))
         # The permuted tensor is already channels-last in memory, which is what convolutions run fastest on.
-        features: Tensor = self.backbone(((image - self.mean) * self.gain).permute(0, 3, 1, 2))
+        features: Tensor = self.backbone(((image - mean) * gain).permute(0, 3, 1, 2))
         return features
 
 
@@ -57,8 +59,8 @@ class Network(nn.Module):
     def inherit(self, head: Head) -> None:
         """Takes over an earlier head. Classes that are new keep their random start."""
         with torch.no_grad():
-            self.head.weight[: len(head.bias)] = torch.tensor(head.weight)
-            self.head.bias[: len(head.bias)] = torch.tensor(head.bias)
+            for ours, theirs in zip((self.head.weight, self.head.bias), head.flattened(), strict=True):
+                ours[: len(theirs)] = torch.tensor(theirs)
 
 
 def continues(previous: Candidate | None, spec: Spec) -> TypeGuard[Candidate]:

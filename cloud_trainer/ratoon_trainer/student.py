@@ -13,7 +13,7 @@ from ratoon_trainer.network import Encoder
 
 # Stages up to this stride see edges and textures, which need no adapting, and cost the most to train.
 FROZEN_STRIDE = 8
-DISTILLATION_WEIGHT, LABEL_WEIGHT = 4.0, 0.3
+DISTILLATION_WEIGHT, LABEL_WEIGHT = 4.0, 1.5
 LOGIT_SCALE, LABEL_SMOOTHING = 16.0, 0.1
 RIDGE, PROJECTION_SPREAD = 0.5, 0.02
 

@@ -1,5 +1,6 @@
 """A task supplies the loss and the head. Strategies and the exporter never ask which task they serve."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -9,13 +10,16 @@ from numpy.typing import NDArray
 
 from ratoon_trainer import lda
 from ratoon_trainer.candidate import Floats, Head
-from ratoon_trainer.lda import Statistics
+from ratoon_trainer.lda import Solution, Statistics
+from ratoon_trainer.metrics import Mask
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-# An int8 head resolves logits this far below a photo's best: probabilities down to six in a million.
-TAIL = 12.0
+Targets = NDArray[np.int64]
+
+# An int8 head resolves logits this far below a photo's best: probabilities down to one in twenty thousand.
+TAIL = 10.0
 # Room above the highest logit seen, for photos that are clearer than any of those.
 HEADROOM = 0.15
 
@@ -23,10 +27,14 @@ HEADROOM = 0.15
 class Task(Protocol):
     def loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor": ...
 
-    def solve(self, statistics: Statistics, features: Floats, targets: NDArray[np.int64]) -> tuple[Floats, Floats]:
-        """Weight and bias in closed form. The features and targets given only set their scale."""
+    def solve(self, statistics: Statistics) -> Solution: ...
 
-    def head(self, weight: Floats, bias: Floats, features: Floats, trained: NDArray[np.bool_]) -> Head:
+    def right(self, outputs: Floats, targets: Targets) -> Mask: ...
+
+    def calibrate(self, head: Head, features: Floats, targets: Targets) -> Head:
+        """Scales a head that was solved in closed form."""
+
+    def finish(self, head: Head, features: Floats, trained: Mask) -> Head:
         """Ready for export, from typical features and a mask of the outputs that have training photos."""
 
 
@@ -36,39 +44,36 @@ class Classify:
 
         return cross_entropy(outputs, targets)
 
-    def solve(self, statistics: Statistics, features: Floats, targets: NDArray[np.int64]) -> tuple[Floats, Floats]:
-        weight, bias = lda.solve(statistics)
-        present = statistics.counts > 0
-        usable = present[targets]
-        logits = features[usable] @ weight[present].T + bias[present]
-        scale = _sharpness(logits, np.cumsum(present)[targets[usable]] - 1)
-        return weight * scale, bias * scale
+    def solve(self, statistics: Statistics) -> Solution:
+        return lda.solve(statistics)
 
-    def head(self, weight: Floats, bias: Floats, features: Floats, trained: NDArray[np.bool_]) -> Head:
-        logits = features @ weight[trained].T + bias[trained]
+    def right(self, outputs: Floats, targets: Targets) -> Mask:
+        return np.asarray(outputs.argmax(axis=1) == targets)
+
+    def calibrate(self, head: Head, features: Floats, targets: Targets) -> Head:
+        """As in Platt scaling, n photos justify a confidence of only (n + 1) / (n + 2), even if all are right."""
+        logits = head.outputs(features)
+        unit = 1 / (logits.std(axis=1).mean() + 1e-12)
+        doubt = 1 / (len(targets) + 2)
+        truth = (1 - doubt) * logits[np.arange(len(targets)), targets] + doubt * logits.mean(axis=1)
+
+        def loss(log_scale: float) -> float:
+            scale = unit * np.exp(log_scale)
+            return float(np.mean(scipy.special.logsumexp(scale * logits, axis=1) - scale * truth))
+
+        best = scipy.optimize.minimize_scalar(loss, bounds=(-2, 5), method="bounded", options={"xatol": 0.01})
+        return replace(head, scale=float(head.scale * unit * np.exp(best.x)))
+
+    def finish(self, head: Head, features: Floats, trained: Mask) -> Head:
+        logits = head.outputs(features)[:, trained]
         best = logits.max(axis=1)
-        low = best.min() - TAIL if not trained.all() else max(logits.min(), best.min() - TAIL)
+        floor = best.min() - TAIL
+        low = max(logits.min(), floor) if trained.all() else floor
         room = HEADROOM * (best.max() - low)
-        low = max(low - room, best.min() - TAIL)
+        low = max(low - room, floor)
         # A class that lost all its photos keeps its index, and is never the answer.
-        weight, bias = np.where(trained[:, None], weight, 0.0), np.where(trained, bias, low - TAIL)
-        return Head(weight.astype(np.float32), bias.astype(np.float32), np.array([low, best.max() + room]))
-
-
-def _sharpness(logits: Floats, targets: NDArray[np.int64]) -> float:
-    """The factor that turns logits into honest probabilities.
-
-    As in Platt scaling, n photos justify a confidence of (n + 1) / (n + 2) and no more, even if all are right.
-    """
-    unit = 1 / (logits.std(axis=1).mean() + 1e-12)
-    doubt = 1 / (len(targets) + 2)
-    truth = (1 - doubt) * logits[np.arange(len(targets)), targets] + doubt * logits.mean(axis=1)
-
-    def loss(log_scale: float) -> float:
-        scale = unit * np.exp(log_scale)
-        return float(np.mean(scipy.special.logsumexp(scale * logits, axis=1) - scale * truth))
-
-    return float(unit * np.exp(scipy.optimize.minimize_scalar(loss, bounds=(-2, 5), method="bounded").x))
+        weight, bias = np.where(trained[:, None], head.weight, 0.0), np.where(trained, head.bias, floor / head.scale)
+        return replace(head, weight=weight, bias=bias, low=float(low), high=float(best.max() + room))
 
 
 TASKS: dict[str, Task] = {"classify": Classify()}

@@ -44,7 +44,7 @@ def work(stores: Stores) -> None:
             busy[lane].release()
 
     def claim_jobs() -> None:
-        while not stopping.is_set() and (take(Lane.RELEASE) or take(Lane.DEEP)):
+        while not stopping.is_set() and any(take(lane) for lane in Lane):
             pass
 
     def poll() -> None:

@@ -1,39 +1,36 @@
 """The device's HTTP calls. Every failure becomes a SyncError (try later) or Refused (never)."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 import httpx
 
+from ratoon_edge import trust
+from ratoon_edge.clock import Clock
 from ratoon_edge.errors import Refused, SyncError
+from ratoon_edge.offers import File
 from ratoon_edge.outbox import Entry
-from ratoon_edge.photo import MAX_BYTES
+from ratoon_edge.transport import ClockTolerant, server_time
 
-VERSION_HEADER = "Ratoon-Model-Version"
-# These blame the observation. Any other status may come from a proxy, an outage or a token that can be mended.
+VERSION_HEADER, FAILED_HEADER = "Ratoon-Model-Version", "Ratoon-Failed-Version"
+FAILURE_HEADER, CHANNEL_HEADER = "Ratoon-Failure", "Ratoon-Channel"
+# These blame the observation. Any other status may come from an outage, or a token that can be mended.
 REFUSED_FOR_GOOD = frozenset({400, 409, 413, 415, 422})
 TIMEOUT = httpx.Timeout(60.0, connect=15.0)
 
 
-@dataclass(frozen=True)
-class Offer:
-    """The release that a manifest names."""
-
-    version: int
-    url: str
-    sha256: str
-    size: int
-
-
 class Client:
-    def __init__(self, project_url: str, transport: httpx.BaseTransport | None = None) -> None:
-        self._http = httpx.Client(base_url=project_url, transport=transport, timeout=TIMEOUT)
-        self._etag = ""
-        self._offer: Offer | None = None
+    def __init__(self, project_url: str, transport: httpx.BaseTransport | None, clock: Clock) -> None:
+        self._http = httpx.Client(base_url=project_url, transport=transport or ClockTolerant(), timeout=TIMEOUT)
+        self._clock = clock
+        self._etag, self._manifest = "", b""
+        self.project = self._http.base_url.path.rstrip("/").rpartition("/")[2]
+        # How far the server's clock was ahead of the device's at the last reply; None until there is one.
+        self.clock_error: timedelta | None = None
 
     def authorise(self, token: str) -> None:
         self._http.headers["Authorization"] = f"Bearer {token}"
@@ -41,13 +38,22 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def enrol(self, key: str) -> str:
-        with self._call("POST", "devices", headers={"Authorization": f"Bearer {key}"}) as response:
-            return str(_json(response)["token"])
+    def now(self) -> datetime:
+        """By the server's clock."""
+        return self._clock() + (self.clock_error or timedelta())
+
+    def enrol(self, enrolment_key: str) -> tuple[str, dict[str, Any] | None]:
+        """A token, and the key that signs the project's manifests, if it has one yet."""
+        with self._call("POST", "devices", headers={"Authorization": f"Bearer {enrolment_key}"}) as response:
+            answer = _json(response)
+            return str(answer["token"]), answer["public_key"]
+
+    def public_key(self) -> dict[str, Any] | None:
+        with self._call("GET", "key") as response:
+            key: dict[str, Any] | None = _json(response)["public_key"]
+            return key
 
     def upload(self, entry: Entry) -> None:
-        if len(entry.photo) > MAX_BYTES:
-            raise Refused("the photo is over 25 MB")
         form = entry.fields | {"id": entry.id}
         files = {"image": ("photo", entry.photo)}
         with self._call("POST", "observations", REFUSED_FOR_GOOD, data=form, files=files) as response:
@@ -55,21 +61,28 @@ class Client:
             if _json(response)["sha256"] != hashlib.sha256(entry.photo).hexdigest():
                 raise SyncError("the server acknowledged other bytes than were sent")
 
-    def poll(self, running_version: int) -> Offer | None:
-        """The release on offer, or None while the project has no model."""
-        headers = {VERSION_HEADER: str(running_version)} | ({"If-None-Match": self._etag} if self._etag else {})
-        with self._call("GET", "manifest", headers=headers) as response:
+    def manifest(self, report: Mapping[str, str]) -> bytes:
+        """The signed manifest, not yet verified, and cut short just past the limit."""
+        headers = {**report, **({"If-None-Match": self._etag} if self._etag else {})}
+        with self._call("GET", "manifest.jws", headers=headers) as response:
             if response.status_code != httpx.codes.NOT_MODIFIED:
-                self._offer = _offer(_json(response))
-                self._etag = response.headers.get("ETag", "")
-        return self._offer
+                content = b""
+                for chunk in response.iter_bytes():
+                    if len(content := content + chunk) > trust.MAX_BYTES:
+                        break
+                self._etag, self._manifest = response.headers.get("ETag", ""), content
+        return self._manifest
 
-    def download(self, offer: Offer, path: Path) -> None:
-        """Fills `path` with the artifact, going on from the bytes that it already holds."""
+    def forget_manifest(self) -> None:
+        """A bad copy may carry the good one's ETag."""
+        self._etag = ""
+
+    def download(self, wanted: File, path: Path) -> None:
+        """Fills `path`, going on from the bytes that it already holds."""
         with path.open("ab") as file:
-            if file.tell() >= offer.size:
+            if file.tell() >= wanted.size:
                 return
-            url = self._http.base_url.join(offer.url)
+            url = self._http.base_url.join(wanted.url)
             if (url.scheme, url.netloc) != (self._http.base_url.scheme, self._http.base_url.netloc):
                 raise SyncError(f"the manifest points to another server, {url.host}")
             headers = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
@@ -78,8 +91,10 @@ class Client:
                     file.seek(file.truncate(0))
                 for chunk in response.iter_bytes():
                     file.write(chunk)
-                    if file.tell() > offer.size:
+                    if file.tell() > wanted.size:
                         break
+            if file.tell() < wanted.size:
+                raise SyncError(f"the download of {wanted.url} ended early")
 
     @contextmanager
     def _call(
@@ -87,6 +102,8 @@ class Client:
     ) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, url, **options) as response:
+                if told := server_time(response):
+                    self.clock_error = told - self._clock()
                 # A proxy's refusal, such as its own size limit, can be mended by the operator.
                 if response.status_code in for_good and _is_problem(response):
                     raise Refused(_cause(response))
@@ -107,14 +124,6 @@ class Client:
 def _json(response: httpx.Response) -> Any:
     response.read()
     return response.json()
-
-
-def _offer(manifest: Any) -> Offer | None:
-    if (artifact := manifest["artifact"]) is None:
-        return None
-    # The hash becomes part of a file name, so it has to be hexadecimal.
-    sha256 = bytes.fromhex(artifact["sha256"]).hex()
-    return Offer(int(manifest["version"]), str(artifact["url"]), sha256, int(artifact["size"]))
 
 
 def _is_problem(response: httpx.Response) -> bool:

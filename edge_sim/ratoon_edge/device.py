@@ -2,21 +2,28 @@
 
 import random
 import threading
-from dataclasses import dataclass, field
-from datetime import datetime
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Literal, Self
 
 import httpx
 
+from ratoon_edge import exif
 from ratoon_edge.backoff import Backoff
 from ratoon_edge.client import Client
-from ratoon_edge.clock import Clock, system_clock
+from ratoon_edge.clock import Clock, corrected, system_clock
 from ratoon_edge.credentials import Credentials
 from ratoon_edge.durable import make_folder
 from ratoon_edge.errors import ModelError, Refused, SyncError
-from ratoon_edge.model import TOP, Answer
-from ratoon_edge.outbox import Outbox
+from ratoon_edge.model import TOP, Answer, Model
+from ratoon_edge.outbox import Entry, Outbox
+from ratoon_edge.photo import shrunk
+from ratoon_edge.policy import Conditions, Policy
+from ratoon_edge.slots import Installed, Slots
+from ratoon_edge.state import State
 from ratoon_edge.updater import Updater
 
 
@@ -38,20 +45,32 @@ class Device:
         *,
         token: str | None = None,
         enrolment_key: str | None = None,
+        public_key: dict[str, Any] | None = None,
+        channel: Literal["stable", "canary"] = "stable",
+        policy: Policy | None = None,
+        conditions: Callable[[], Conditions] = Conditions,
+        load: Callable[[bytes], Model] = Model,
         transport: httpx.BaseTransport | None = None,
         clock: Clock = system_clock,
         rng: random.Random | None = None,
     ) -> None:
-        folder = Path(folder)
+        folder, rng = Path(folder), rng or random.Random()
         make_folder(folder)
+        state = State(folder)
+        state.set(id=state.get("id") or str(uuid.UUID(int=rng.getrandbits(128), version=4)))
+        self._policy = policy or Policy()
+        self._conditions = conditions
+        self._load = load
         self._clock = clock
-        self._client = Client(project_url, transport)
-        self._credentials = Credentials(folder / "credentials.json", self._client, token, enrolment_key)
-        self._updater = Updater(folder / "models", self._client)
+        self._client = Client(project_url, transport, clock)
+        self._credentials = Credentials(state, self._client, token, enrolment_key, public_key)
+        self._slots = Slots(folder / "models")
+        self._updater = Updater(self._slots, state, self._client, self._credentials, self._policy, channel, load)
+        self._loaded: tuple[Installed, Model] | None = None
         self._syncing = threading.Lock()
         # Apart, so that failing uploads never delay a model, nor the reverse.
-        self._steps = [(step, Backoff(clock, rng or random.Random())) for step in (self._upload, self._update)]
-        self.outbox = Outbox(folder / "outbox.sqlite")
+        self._steps = [(step, Backoff(clock, rng)) for step in (self._update, self._upload)]
+        self.outbox = Outbox(folder / "outbox", self._policy.outbox_bytes)
 
     @property
     def version(self) -> int:
@@ -59,9 +78,12 @@ class Device:
         return self._updater.version
 
     def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> Answer:
-        if (installed := self._updater.current) is None:
-            raise ModelError("no model is installed yet; call sync() once the project has a release")
-        return installed.model.identify(photo, *more, top=top)
+        while current := self._slots.current:
+            if self._loaded and self._loaded[0] == current:
+                return self._loaded[1].identify(photo, *more, top=top)
+            if content := self._slots.read(current):
+                self._loaded = current, self._load(content)
+        raise ModelError("no model is installed yet; call sync() once the project has a release")
 
     def capture(
         self,
@@ -75,9 +97,12 @@ class Device:
         group: str | None = None,
         domain: str | None = None,
     ) -> str:
-        """Queues an observation on disk, and returns its id."""
+        """Queues an observation on disk, and returns its id. Place and time default to the photo's own."""
+        place, taken = exif.place_and_time(photo)
+        if place and latitude is None and longitude is None:
+            latitude, longitude = place
         fields = {
-            "captured_at": (captured_at or self._clock()).isoformat(),
+            "captured_at": (captured_at or taken or self._clock()).isoformat(),
             "label": label,
             "label_source": label_source,
             "latitude": latitude,
@@ -85,14 +110,17 @@ class Device:
             "group": group,
             "domain": domain,
         }
-        return self.outbox.add(photo, {name: str(value) for name, value in fields.items() if value is not None})
+        given = {name: str(value) for name, value in fields.items() if value is not None}
+        return self.outbox.add(shrunk(photo, self._policy.photo_side), given, self._clock())
 
     def sync(self) -> SyncReport:
-        """Sends the outbox and looks for a model. After a failure, calls do nothing until the backoff ends."""
+        """Looks for a model and sends the outbox. After a failure, calls do nothing until the backoff ends."""
         report = SyncReport()
         with self._syncing:
+            # The clock may have been set since the last sync.
+            self._client.clock_error = None
             for step, backoff in self._steps:
-                if not backoff.due():
+                if not backoff.due() or not self._policy.has_power(self._conditions()):
                     continue
                 try:
                     self._credentials.authorise()
@@ -114,10 +142,16 @@ class Device:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _update(self, report: SyncReport) -> None:
+        report.updated = self._updater.update(self._conditions().metered)
+
     def _upload(self, report: SyncReport) -> None:
         for key in self.outbox.waiting():
+            waited = timedelta(seconds=self._clock().timestamp() - self.outbox.added_at(key))
+            if not self._policy.may_upload(self._conditions(), waited):
+                continue
             try:
-                self._client.upload(self.outbox.get(key))
+                self._client.upload(self._with_true_time(self.outbox.get(key)))
             except Refused as refusal:
                 self.outbox.set_aside(key, str(refusal))
                 report.set_aside += 1
@@ -125,8 +159,11 @@ class Device:
                 self.outbox.postpone(key)
                 raise
             else:
-                self.outbox.acknowledge(key)
+                self.outbox.remove(key)
                 report.uploaded += 1
 
-    def _update(self, report: SyncReport) -> None:
-        report.updated = self._updater.update()
+    def _with_true_time(self, entry: Entry) -> Entry:
+        if self._client.clock_error is None:
+            self._client.public_key()  # Any reply tells the time.
+        taken = corrected(datetime.fromisoformat(entry.fields["captured_at"]), self._clock(), self._client.now())
+        return replace(entry, fields=entry.fields | {"captured_at": taken.isoformat() if taken else ""})

@@ -1,5 +1,6 @@
 """File writes that a power cut leaves either whole or absent."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -35,3 +36,17 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def write_sealed(path: Path, content: bytes) -> None:
+    """With a checksum in front, so that damage shows."""
+    write_durably(path, hashlib.sha256(content).digest() + content)
+
+
+def read_sealed(path: Path) -> bytes | None:
+    """None if the file is missing or damaged."""
+    try:
+        sealed = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    return sealed[32:] if hashlib.sha256(sealed[32:]).digest() == sealed[:32] else None

@@ -28,3 +28,19 @@ class SyncError(RatoonError):
 
 class Refused(RatoonError):
     """The server will never take this request."""
+
+
+class Untrusted(SyncError):
+    """A manifest was refused. `cause` is `signature`, `project`, `replayed`, `expired` or `oversized`."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+class Damaged(SyncError):
+    """What arrived is not what the manifest names."""
+
+
+class OutboxFull(RatoonError):
+    pass

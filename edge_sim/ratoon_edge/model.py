@@ -15,6 +15,7 @@ from ratoon_edge.runtime import Graph
 
 LABELS_FILE = "labels.txt"
 DESCRIPTION_FILE = "ratoon.json"
+SELF_TEST_FILE = "self_test.png"
 FORMAT = 1
 TOP = 10
 
@@ -37,6 +38,7 @@ class Model(Graph):
         try:
             with zipfile.ZipFile(io.BytesIO(artifact)) as files:
                 self.labels = files.read(LABELS_FILE).decode().splitlines()
+                self.self_test_picture = files.read(SELF_TEST_FILE)
                 self.description: dict[str, Any] = json.loads(files.read(DESCRIPTION_FILE))
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise ModelError(f"the file is not a whole Ratoon model: {error}") from error
@@ -48,6 +50,14 @@ class Model(Graph):
 
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
         return self.dequantise(self.run(pixels))
+
+    def self_test(self) -> None:
+        """Raises unless this hardware gets about the scores from the artifact's own picture that the server did."""
+        test = self.description["self_test"]
+        found = self.probabilities(decode(self.self_test_picture, self.width, self.height))[test["indices"]]
+        ours, theirs = found + test["slack"], np.array(test["scores"]) + test["slack"]
+        if not np.all((ours <= test["factor"] * theirs) & (theirs <= test["factor"] * ours)):
+            raise ModelError("the self-test gave other scores than on the server")
 
     def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> Answer:
         """The likeliest labels, best first. Several photos of one plant are averaged."""

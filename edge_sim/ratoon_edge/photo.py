@@ -14,6 +14,8 @@ from ratoon_edge.errors import PhotoError, PhotoTooLarge
 Pixels = NDArray[np.uint8]
 
 MAX_BYTES = 25 * 1024 * 1024
+# Below this, compressing a photo again would cost more in quality than it saves.
+SMALL_BYTES = 300_000
 MAX_PIXELS = 120_000_000
 # Pillow's JPEG opener also takes a camera's multi-picture MPO files, and gives their first frame.
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
@@ -31,11 +33,13 @@ def decode(photo: bytes, width: int, height: int) -> Pixels:
 
 def preview(photo: bytes, longest_side: int) -> bytes:
     """An upright sRGB JPEG that carries none of the photo's tags."""
+    return _jpeg(_upright(photo, longest_side), longest_side)
+
+
+def shrunk(photo: bytes, longest_side: int) -> bytes:
+    """For sending: the photo itself if it is small, or else a preview."""
     image = _upright(photo, longest_side)
-    image.thumbnail((longest_side, longest_side))
-    output = io.BytesIO()
-    Image.fromarray(np.asarray(_srgb(image))).save(output, "JPEG", quality=90)
-    return output.getvalue()
+    return min(photo, _jpeg(image, longest_side), key=len) if len(photo) > SMALL_BYTES else photo
 
 
 def check_size(size: int) -> None:
@@ -43,8 +47,14 @@ def check_size(size: int) -> None:
         raise PhotoTooLarge(f"the photo is too large: {size / 2**20:.1f} MB, and the limit is 25 MB")
 
 
+def _jpeg(image: Image.Image, longest_side: int) -> bytes:
+    image.thumbnail((longest_side, longest_side))
+    output = io.BytesIO()
+    Image.fromarray(np.asarray(_srgb(image))).save(output, "JPEG", quality=88)
+    return output.getvalue()
+
+
 def _upright(photo: bytes, at_least: int) -> Image.Image:
-    check_size(len(photo))
     if not photo:
         raise PhotoError("the image file is empty")
     limit = f"the limit is {MAX_PIXELS // 10**6} megapixels"

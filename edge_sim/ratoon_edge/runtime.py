@@ -36,7 +36,10 @@ class Graph:
             batch = (batch.astype(np.float32) - FLOAT_CENTRE) / FLOAT_CENTRE
         with self._lock:
             self._interpreter.set_tensor(self._input["index"], batch)
-            self._interpreter.invoke()
+            try:
+                self._interpreter.invoke()
+            except RuntimeError as error:
+                raise ModelError(f"the model does not run here: {error}") from error
             return np.ravel(self._interpreter.get_tensor(self._output["index"]))
 
     def dequantise(self, output: NDArray[Any]) -> NDArray[np.float32]:

@@ -1,93 +1,162 @@
-"""Keeps a working model on the device.
+"""Brings the device to the release that a trusted manifest offers it.
 
-A download is checked and run before one rename installs it, so a crash at any point leaves the old model
-in place. The file names hold all the state: `<install number>-v<version>-<sha256>.tflite`.
+Whatever route the bytes took, they are installed only if their SHA-256 is the manifest's and the model passes
+its self-test here.
 """
 
+import contextlib
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 
-import numpy as np
+import bsdiff4
 
-from ratoon_edge.client import Client, Offer
-from ratoon_edge.durable import make_folder, move_durably
-from ratoon_edge.errors import ModelError, SyncError
+from ratoon_edge import offers, trust
+from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VERSION_HEADER, Client
+from ratoon_edge.credentials import Credentials
+from ratoon_edge.errors import Damaged, ModelError, SyncError, Untrusted
 from ratoon_edge.model import Model
-
-
-@dataclass(frozen=True)
-class Installed:
-    version: int
-    sha256: str
-    path: Path
-    model: Model
+from ratoon_edge.offers import File, Offer, Patch
+from ratoon_edge.policy import Policy
+from ratoon_edge.slots import Slots
+from ratoon_edge.state import State
 
 
 class Updater:
-    def __init__(self, folder: Path, client: Client) -> None:
-        make_folder(folder)
-        self._folder = folder
+    def __init__(
+        self,
+        slots: Slots,
+        state: State,
+        client: Client,
+        credentials: Credentials,
+        policy: Policy,
+        channel: str,
+        load: Callable[[bytes], Model],
+    ) -> None:
+        self._slots = slots
+        self._state = state
         self._client = client
-        self._unusable = ""
-        self.current = self._newest_working()
+        self._credentials = credentials
+        self._policy = policy
+        self._channel = channel
+        self._load = load
 
     @property
     def version(self) -> int:
-        return self.current.version if self.current else 0
+        return self._slots.current.version if self._slots.current else 0
 
-    def update(self) -> bool:
-        """Polls the manifest, and says whether a model was installed."""
-        offer = self._client.poll(self.version)
-        if offer is None or offer.sha256 == self._unusable:
+    def update(self, metered: bool) -> bool:
+        """Says whether a model was installed."""
+        offer, current = self._poll(), self._slots.current
+        if offer is None or offer.version == self._state.get("failed_version"):
             return False
-        if self.current and (offer.version, offer.sha256) == (self.current.version, self.current.sha256):
+        if current and (current.version, current.sha256) == (offer.version, offer.artifact.sha256):
             return False
-        self._install(offer)
+        if (content := self._obtain(offer, metered)) is None:
+            return False
+        try:
+            self._load(content).self_test()
+        except ModelError as error:
+            # The bytes were right, so fetching them again would only spend the owner's data.
+            self._state.set(failed_version=offer.version, failure=str(error))
+            raise
+        else:
+            self._slots.install(offer.version, content)
+        finally:
+            self._report_now()
         return True
 
-    def _install(self, offer: Offer) -> None:
-        partial = self._folder / f"{offer.sha256}.part"
-        if self.current and self.current.sha256 == offer.sha256:
-            partial.write_bytes(self.current.path.read_bytes())
-        self._client.download(offer, partial)
-        if partial.stat().st_size < offer.size:
-            raise SyncError(f"the download of version {offer.version} ended early")
+    def _report(self) -> dict[str, str]:
+        report = {VERSION_HEADER: str(self.version), CHANNEL_HEADER: self._channel}
+        if failed := self._state.get("failed_version"):
+            cause = " ".join(self._state.get("failure").encode("ascii", "replace").decode()[:200].split())
+            report |= {FAILED_HEADER: str(failed), FAILURE_HEADER: cause}
+        return report
+
+    def _report_now(self) -> None:
+        # The next poll reports it anyway; this only lets a rollout react sooner.
+        with contextlib.suppress(SyncError):
+            self._client.manifest(self._report())
+
+    def _poll(self) -> Offer | None:
+        if (pin := self._credentials.pin()) is None:
+            return None
         try:
-            model = _load(partial, offer.sha256)
-        except (SyncError, ModelError) as error:
-            partial.unlink()
-            if isinstance(error, ModelError):
-                # The bytes were right, so fetching them again would only spend the user's data.
-                self._unusable = offer.sha256
+            manifest, pin = trust.verify(self._client.manifest(self._report()), pin, self._client.now())
+        except Untrusted:
+            self._client.forget_manifest()
             raise
-        number = max((int(path.name[:8]) for path in self._models()), default=0) + 1
-        path = self._folder / f"{number:08d}-v{offer.version}-{offer.sha256}.tflite"
-        move_durably(partial, path)
-        keep = {path, self.current.path if self.current else path}
-        self.current = Installed(offer.version, offer.sha256, path, model)
-        for old in {*self._models(), *self._folder.glob("*.part")} - keep:
-            old.unlink()
+        self._credentials.keep(pin)
+        canary, failed = self._channel == "canary", self._state.get("failed_version")
+        return offers.choose(manifest, self._state.get("id"), canary, self.version, failed)
 
-    def _models(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]" * 8 + "-v*-*.tflite"), reverse=True)
-
-    def _newest_working(self) -> Installed | None:
-        for path in self._models():
-            version, sha256 = path.stem.partition("-v")[2].rsplit("-", 1)
+    def _obtain(self, offer: Offer, metered: bool) -> bytes | None:
+        """The artifact's bytes, or None where it is better to wait."""
+        for held in self._slots.held:
+            if held.sha256 == offer.artifact.sha256 and (content := self._slots.read(held)):
+                return content
+        if self._slots.held and offer.patches_due and self._client.now() < offer.patches_due:
+            return None
+        # A first model and a rollback are worth any cost.
+        metered = metered and 0 < self.version < offer.version
+        chain = offers.cheapest_chain(offer, [held.version for held in self._slots.held])
+        if chain and self._state.get("patches_failed") != offer.version:
             try:
-                return Installed(int(version), sha256, path, _load(path, sha256))
-            except (SyncError, ModelError, OSError):
-                continue
-        return None
+                return self._patched(chain, offer, metered)
+            except SyncError as error:
+                if not isinstance(error, Damaged) and error.status != 404:
+                    raise
+                self._state.set(patches_failed=offer.version)
+        files = self._fetch([offer.artifact], metered)
+        return files[0] if files else None
+
+    def _patched(self, chain: list[Patch], offer: Offer, metered: bool) -> bytes | None:
+        base = next(held for held in self._slots.held if held.version == chain[0].from_version)
+        if (content := self._slots.read(base)) is None:
+            raise SyncError("the model to patch is damaged")
+        if (patches := self._fetch(chain, metered)) is None:
+            return None
+        try:
+            for patch in patches:
+                content = bsdiff4.patch(content, patch)
+        except ValueError as error:
+            raise Damaged(f"a patch does not apply: {error}") from error
+        return _checked(content, offer.artifact)
+
+    def _fetch(self, files: Sequence[File], metered: bool) -> list[bytes] | None:
+        """None if the cellular budget does not cover what is still missing."""
+        paths = [self._slots.folder / f"{file.sha256}.part" for file in files]
+        for abandoned in set(self._slots.folder.glob("*.part")) - set(paths):
+            abandoned.unlink()
+        before = _size(paths)
+        if metered and offers.size_of(files) - before > self._balance():
+            return None
+        try:
+            for file, path in zip(files, paths, strict=True):
+                self._client.download(file, path)
+        finally:
+            if metered:
+                self._state.set(budget=[self._balance() - (_size(paths) - before), self._client.now().isoformat()])
+        try:
+            return [_checked(path.read_bytes(), file) for file, path in zip(files, paths, strict=True)]
+        except Damaged:
+            for path in paths:
+                path.unlink()
+            raise
+
+    def _balance(self) -> float:
+        now = self._client.now()
+        self._state.set(budget=self._state.get("budget", [self._policy.cellular_budget, now.isoformat()]))
+        balance, since = self._state.get("budget")
+        return self._policy.saved_up(balance, now - datetime.fromisoformat(since))
 
 
-def _load(path: Path, sha256: str) -> Model:
-    artifact = path.read_bytes()
-    if hashlib.sha256(artifact).hexdigest() != sha256:
-        raise SyncError("the model's checksum is not the one in the manifest")
-    model = Model(artifact)
-    scores = model.probabilities(np.full((model.height, model.width, 3), 128, np.uint8))
-    if not np.isclose(scores.sum(), 1.0, atol=0.02):
-        raise ModelError("the model does not give probabilities on this device")
-    return model
+def _size(paths: Sequence[Path]) -> int:
+    return sum(path.stat().st_size for path in paths if path.exists())
+
+
+def _checked(content: bytes, file: File) -> bytes:
+    if hashlib.sha256(content).hexdigest() != file.sha256:
+        raise Damaged(f"the checksum of {file.url} is not the one in the manifest")
+    return content

@@ -9,7 +9,7 @@ from ratoon import jobs, overrides, projects, status, taxa, tokens
 from ratoon.settings import Settings
 from ratoon.status import RunRecord, Status
 from ratoon.tables import Role
-from ratoon.taxa import Class, Toxicity
+from ratoon.taxa import Class
 from ratoon.text import Name
 from ratoon.tokens import Issued, TokenRecord
 from ratoon_gateway.access import MAX_ID, Authorised, WithStores, project_router
@@ -30,9 +30,8 @@ class Override(BaseModel):
     reason: Name
 
 
-class Assessment(BaseModel):
+class TaxonChanges(taxa.Changes):
     name: Name
-    toxicity: Toxicity
 
 
 class TokenPage(BaseModel):
@@ -92,10 +91,10 @@ def list_taxa(caller: Authorised, stores: WithStores) -> list[Class]:
 
 
 @router.patch("/taxa")
-def assess_taxon(assessment: Assessment, caller: Authorised, stores: WithStores) -> Class:
+def change_taxon(changes: TaxonChanges, caller: Authorised, stores: WithStores) -> Class:
     """Devices learn of it with the next release."""
     with stores.database.write() as session:
-        return taxa.assess(session, caller.project, assessment.name, assessment.toxicity)
+        return taxa.change(session, caller.project, changes.name, changes)
 
 
 @router.get("/tokens")

@@ -11,14 +11,14 @@ from fastapi import FastAPI
 
 from ratoon import broker
 from ratoon.stores import Stores
-from ratoon_gateway import admin, curation, delivery, enrolment, health, identify, problems, uploads
+from ratoon_gateway import admin, curation, delivery, enrolment, health, identify, problems, rollout, uploads
 
 
 def create_app(stores: Stores) -> FastAPI:
     app = FastAPI(title="Ratoon", version=version("ratoon"), lifespan=_lifespan, redoc_url=None)
     app.state.stores = stores
     app.state.wake = partial(broker.wake, broker.celery_app(stores.config))
-    for module in (uploads, curation, delivery, identify, enrolment, admin, health):
+    for module in (uploads, curation, delivery, identify, enrolment, admin, rollout, health):
         app.include_router(module.router)
     problems.install(app)
     app.add_middleware(health.Timed)

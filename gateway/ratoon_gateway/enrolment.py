@@ -8,8 +8,13 @@ from ratoon_gateway.access import Authorised, WithStores, project_router
 router = project_router("devices", Role.ENROL)
 
 
+class Enrolled(Issued):
+    public_key: dict[str, str] | None
+
+
 @router.post("/devices", status_code=201)
-def enrol(caller: Authorised, stores: WithStores) -> Issued:
-    """Takes an enrolment key as the bearer token, and answers with a new device token."""
+def enrol(caller: Authorised, stores: WithStores) -> Enrolled:
+    """Takes an enrolment key as the bearer token, and answers with a new device token and the key to pin."""
     with stores.database.write() as session:
-        return tokens.issue(session, caller.project, Role.DEVICE, stores.clock(), enrolled_by=caller.token.id)
+        issued = tokens.issue(session, caller.project, Role.DEVICE, stores.clock(), enrolled_by=caller.token.id)
+    return Enrolled(**issued.model_dump(), public_key=caller.project.public_key)

@@ -1,15 +1,22 @@
 """Probes and metrics. They need no token, so they name no project and hold no data."""
 
+import contextlib
+import json
+import math
 import time
+from datetime import datetime
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST, Histogram, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, Gauge, Histogram, generate_latest
 from sqlalchemy import select
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ratoon.errors import Unavailable
+from ratoon.tables import Project
 from ratoon_gateway.access import WithStores
 
 REQUESTS = Histogram("ratoon_request_seconds", "Time until a response starts", ["route", "status"])
+EXPIRY = Gauge("ratoon_manifest_expiry_timestamp_seconds", "When the first of the projects' manifests expires")
 
 router = APIRouter(tags=["health"])
 
@@ -29,7 +36,11 @@ def ready(stores: WithStores) -> dict[str, str]:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics() -> Response:
+def metrics(stores: WithStores) -> Response:
+    with contextlib.suppress(Unavailable), stores.database.read() as session:
+        manifests = session.scalars(select(Project.manifest).where(Project.version > 0))
+        expiries = (datetime.fromisoformat(json.loads(one)["expires_at"]).timestamp() for one in manifests)
+        EXPIRY.set(min(expiries, default=math.inf))
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -1,4 +1,4 @@
-"""Identification on the server, with the device's own code and the current release."""
+"""Identification on the server, with the device's own code and the stable release."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,6 +9,7 @@ from ratoon import releases
 from ratoon.errors import Invalid
 from ratoon.objects import Shelf
 from ratoon_edge.model import Answer, Model
+from ratoon_edge.photo import check_size
 from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_router
 
 MAX_PHOTOS = 5
@@ -27,8 +28,10 @@ def identify(image: list[UploadFile], caller: Authorised, stores: WithStores) ->
     if len(image) > MAX_PHOTOS:
         raise Invalid(f"{len(image)} photos were sent; send at most {MAX_PHOTOS} of one plant")
     with stores.database.read() as session:
-        release = releases.find(session, caller.project)
+        release = releases.find(session, caller.project, caller.project.stable_version)
     model = _model(stores.models(caller.project.name), release.sha256)
+    for part in image:
+        check_size(part.size or 0)
     with stores.decoding:
         return VersionedAnswer(**vars(model.identify(*(part.file.read() for part in image))), version=release.version)
 

@@ -25,6 +25,7 @@ class Config(BaseSettings):
     s3_access_key: str | None = None
     s3_secret_key: SecretStr | None = None
     s3_region: str | None = None
+    keys_dir: Path | None = None
     threads: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
     sweep_seconds: float = Field(5.0, gt=0)
     lease_seconds: float = Field(60.0, gt=0)

@@ -1,8 +1,13 @@
 """The server's errors. Each carries the HTTP status that reports it."""
 
-from pydantic import ValidationError
+from collections.abc import Mapping
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from ratoon_edge.errors import RatoonError
+
+M = TypeVar("M", bound=BaseModel)
 
 
 class ServerError(RatoonError):
@@ -35,6 +40,13 @@ class Invalid(ServerError):
 
 class Unavailable(ServerError):
     status = 503
+
+
+def checked(kind: type[M], values: Mapping[str, object]) -> M:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise Invalid(explain(error)) from error
 
 
 def explain(error: ValidationError | list[dict[str, object]]) -> str:

@@ -1,32 +1,57 @@
-"""Which release each device runs, as it reports when it polls."""
+"""What devices report when they poll: the release that they run, one that failed on them, and their channel."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
+from ratoon.staging import Reports
 from ratoon.stores import Stores
 from ratoon.tables import Project, Role, Token
 
 # An unchanged report is written at most this often, so that most polls write nothing.
-REFRESH = timedelta(days=1)
+REFRESH = timedelta(days=7)
 RECENT = timedelta(days=30)
 
 
-def report(stores: Stores, device: Token, version: int) -> None:
+@dataclass(frozen=True)
+class Report:
+    running_version: int
+    failed_version: int | None
+    failure: str | None
+    canary: bool
+
+
+def record(stores: Stores, device: Token, report: Report) -> None:
     now = stores.clock()
-    if device.running_version != version or device.seen_at is None or now - device.seen_at > REFRESH:
+    is_news = any(getattr(device, name) != value for name, value in vars(report).items())
+    if is_news or device.seen_at is None or now - device.seen_at > REFRESH:
         with stores.database.write() as session:
-            session.execute(update(Token).where(Token.id == device.id).values(running_version=version, seen_at=now))
+            session.execute(update(Token).where(Token.id == device.id).values(seen_at=now, **vars(report)))
 
 
 def by_version(session: Session, project: Project, now: datetime) -> dict[int, int]:
     """How many recently seen devices run each version."""
-    rows = session.execute(
-        select(Token.running_version, func.count())
-        .where(Token.project_id == project.id, Token.role == Role.DEVICE)
-        .where(Token.revoked_at.is_(None), Token.seen_at >= now - RECENT)
-        .group_by(Token.running_version)
-        .order_by(Token.running_version)
-    )
+    query = select(Token.running_version, func.count()).where(*_devices(project), Token.seen_at >= now - RECENT)
+    rows = session.execute(query.group_by(Token.running_version).order_by(Token.running_version))
     return {version or 0: devices for version, devices in rows}
+
+
+def reports(session: Session, project: Project, version: int, now: datetime) -> Reports:
+    counts = select(
+        func.count(),
+        func.count().filter(Token.canary),
+        func.count().filter(Token.running_version == version),
+        func.count().filter(Token.failed_version == version),
+    )
+    return Reports(*session.execute(counts.where(*_devices(project), Token.seen_at >= now - RECENT)).one())
+
+
+def failures(session: Session, project: Project, version: int) -> dict[str, int]:
+    query = select(Token.failure, func.count()).where(*_devices(project), Token.failed_version == version)
+    return {cause or "unknown": devices for cause, devices in session.execute(query.group_by(Token.failure))}
+
+
+def _devices(project: Project) -> tuple[ColumnElement[bool], ...]:
+    return Token.project_id == project.id, Token.role == Role.DEVICE, Token.revoked_at.is_(None)

@@ -19,6 +19,7 @@ from ratoon.stores import Stores
 from ratoon.submission import Submission
 from ratoon.tables import Observation, Project, Receipt, State
 from ratoon.tokens import Caller
+from ratoon_edge.photo import check_size
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class StoredPhoto:
 
 def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission) -> tuple[Receipt, bool]:
     """The contributor's receipt, and whether the observation is new."""
+    check_size(len(photo))
     digest = sha256(photo)
     key = f"id:{submission.id}" if submission.id else f"sha256:{digest}"
     with stores.database.read() as session:

@@ -15,6 +15,6 @@ def request(session: Session, project: Project, run_id: int, reason: str, by: st
     run = jobs.find(session, project, run_id)
     if run.draft is None:
         raise Conflict(f"run {run_id} has no candidate that the gate held or refused")
-    if run.draft["version"] != project.version + 1:
-        raise Conflict(f"version {project.version} was released after run {run_id}; train again for a new verdict")
+    if run.draft["parent"] != project.version:
+        raise Conflict(f"the incumbent has changed since run {run_id}; train again for a new verdict")
     return jobs.queue(session, project, "override", now, "manual", run=run_id, reason=reason, by=by)

@@ -24,8 +24,10 @@ def create(session: Session, name: str, changes: Mapping[str, object], now: date
         name=name,
         stored_settings=Settings().changed(changes).model_dump(),
         created_at=now,
-        manifest=manifest.render(name, None),
+        sequence=0,
+        rotations=[],
     )
+    project.manifest = manifest.render(project, {}, [], now)
     session.add(project)
     try:
         session.flush()

@@ -2,14 +2,19 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ratoon.errors import Invalid, explain
+from ratoon.errors import Invalid, checked
 from ratoon.text import Text
 
 StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf"]
+
+
+def _split(value: object) -> object:
+    """A command line gives a list as `5,25`, and an empty one as `none`."""
+    return value.strip("[]").split(",") if isinstance(value, str) else value or []
 
 
 class Settings(BaseModel):
@@ -35,6 +40,16 @@ class Settings(BaseModel):
         0.01, ge=0, le=1, description="Top-1 that a candidate may lose to the best release (0.01 is a point)"
     )
 
+    rollout_stages: Annotated[
+        list[Annotated[int, Field(ge=1, le=99)]], BeforeValidator(_split), AfterValidator(sorted)
+    ] = Field([5, 25], max_length=20, description="Percentages of the fleet that get a release in turn, before all do")
+    rollout_stage_hours: float = Field(24, ge=0, le=10**5, description="The least time in each stage")
+    rollout_fleet: int = Field(50, ge=0, description="A fleet smaller than this skips the percentage stages")
+    rollout_failure_share: float = Field(
+        0.05, ge=0, le=1, description="Share of the devices that tried a release which may fail before it is reverted"
+    )
+    manifest_days: float = Field(30, ge=1, le=3650, description="How long a signed manifest is valid")
+
     backbone: Text | None = Field(None, description="A timm model name; unset, the strategy chooses")
     backbone_weights: Text | None = Field(
         None, description="A .safetensors file on the worker, read instead of downloading the backbone"
@@ -42,7 +57,9 @@ class Settings(BaseModel):
     image_size: int | None = Field(
         None, ge=16, le=1024, description="Side of the model's input, in pixels; unset, the strategy chooses"
     )
-    precision: Literal["int8", "fp16"] = Field("int8", description="Number format of the artifact")
+    precision: Literal["auto", "int8", "fp16"] = Field(
+        "auto", description="Number format of the artifact; `auto` is int8 unless that scores clearly lower"
+    )
     seed: int = Field(42, ge=0, lt=2**32, description="Seed for sampling, augmentation and new weights")
 
     time_budget_minutes: float | None = Field(
@@ -59,7 +76,9 @@ class Settings(BaseModel):
     teacher_size: int = Field(154, ge=16, le=1024, description="Deep runs: side of the teacher's input, in pixels")
     teacher_photos: int = Field(30_000, ge=2, description="Deep runs: the most photos to learn from")
     deep_steps: int = Field(2000, ge=1, description="Deep runs: the most steps, of 32 photos each")
-    deep_epochs: int = Field(12, ge=1, description="Deep runs: the most passes over the photos")
+    deep_epochs: int = Field(
+        10, ge=1, description="Deep runs: passes over the photos, within 375 steps and `deep_steps`"
+    )
 
     data_policy: Literal["since_release", "kth_increment"] = Field(
         "since_release",
@@ -88,7 +107,4 @@ class Settings(BaseModel):
         for name in changes.keys() - type(self).model_fields.keys():
             close = difflib.get_close_matches(name, type(self).model_fields, n=1)
             raise Invalid(f"there is no setting {name!r}" + (f"; did you mean {close[0]}?" if close else ""))
-        try:
-            return self.model_validate(self.model_dump() | dict(changes))
-        except ValidationError as error:
-            raise Invalid(explain(error)) from error
+        return checked(type(self), self.model_dump() | dict(changes))

@@ -1,5 +1,6 @@
 """Where a project stands, for `ratoon status` and the admin route."""
 
+import json
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -10,7 +11,7 @@ from sqlalchemy.orm import Session
 from ratoon import fleet, increments, jobs, readiness, releases
 from ratoon.tables import Job, JobState, Observation, Project, State
 
-RECENT_RUNS = 20
+RECENT_RUNS = 40
 
 
 class RunRecord(BaseModel):
@@ -38,6 +39,7 @@ class ReleaseRecord(BaseModel):
     top1: float | None = Field(description="On the holdout as it was then")
     sha256: str
     size: int
+    reverted: str | None
     job_id: int = Field(serialization_alias="run")
 
 
@@ -52,11 +54,13 @@ class Status(BaseModel):
 
     name: str
     version: int = Field(description="0 until the first release")
+    stable_version: int = Field(description="What all devices are offered; behind `version` during a rollout")
     needs: list[str] = Field(description="What stands between the project and its first release")
     warnings: list[str]
     observations: dict[str, int]
     increments: Increments
     runs: list[RunRecord] = Field(description="The latest, newest first")
+    unfinished_jobs: int
     releases: list[ReleaseRecord]
     fleet: dict[int, int] = Field(description="Devices seen in the last 30 days, by the version they run")
 
@@ -72,13 +76,15 @@ def status(session: Session, project: Project, now: datetime) -> Status:
     return Status(
         name=project.name,
         version=project.version,
+        stable_version=project.stable_version,
         needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
         warnings=_warnings(session, project, list(runs), now),
         observations=by_state,
         increments=Increments(
             sealed=project.increments, unsealed=project.unsealed, until_next_run=increments.until_next_run(project)
         ),
-        runs=[RunRecord.model_validate(run) for run in runs],
+        runs=[RunRecord.model_validate(run) for run in runs if run.kind != "patch"],
+        unfinished_jobs=sum(run.state in jobs.UNFINISHED for run in runs),
         releases=[ReleaseRecord.model_validate(release) for release in releases.listed(session, project)],
         fleet=fleet.by_version(session, project, now),
     )
@@ -105,9 +111,17 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
     overdue = session.scalar(jobs.claimable(now - timedelta(minutes=1)).where(Job.project_id == project.id))
     if overdue and not any(run.state == JobState.RUNNING and run.due_at > now for run in runs):
         warnings.append(f"run {overdue.id} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
-    judged = next((run for run in runs if run.result and run.result["gate"]), None)
+    judged = next((run for run in runs if run.result and run.result.get("gate")), None)
     if judged and judged.draft and judged.result and judged.result["gate"]["held"]:
         warnings.append(f"run {judged.id} is held for an admin: {judged.result['reasons'][0]}")
+    if project.last_version != project.version:
+        last = releases.find(session, project, project.last_version)
+        warnings.append(f"version {last.version} was rolled back to {project.version}: {last.reverted}")
+    signed_until = datetime.fromisoformat(json.loads(project.manifest)["expires_at"])
+    if project.version and signed_until - now < timedelta(days=project.settings.manifest_days / 2):
+        warnings.append(
+            f"devices take no update after {signed_until:%Y-%m-%d}, unless the sweep signs the manifest again"
+        )
     if project.refusals:
         warnings.append(f"the gate has refused the last {project.refusals} candidates; the runs give its reasons")
     doubted = session.scalar(

@@ -1,12 +1,14 @@
-"""Finds the work that no message announced: increments that have aged, lost wake-ups and ended leases."""
+"""Does what no request asks for: seals aged increments, moves rollouts, signs manifests, and repeats wake-ups."""
 
 import logging
 import time
 from collections.abc import Callable
+from datetime import datetime
 
 from sqlalchemy import select
 
-from ratoon import increments, jobs, projects
+from ratoon import increments, jobs, projects, publishing, rollouts
+from ratoon.errors import Unavailable
 from ratoon.stores import Stores
 from ratoon.tables import Project
 
@@ -16,15 +18,16 @@ log = logging.getLogger(__name__)
 def sweep(stores: Stores, wake: Callable[[], None]) -> None:
     now = stores.clock()
     with stores.database.read() as session:
-        # A count is sealed by whoever completes it; sealing it here would train on half of an import.
-        aged = [
+        due = [
             project.name
-            for project in session.scalars(select(Project))
-            if increments.seal_cause(project.unsealed, project.unsealed_since, now, project.settings) == "age"
+            for project in session.scalars(select(Project)).all()
+            if _has_aged(project, now) or publishing.needs_signing(project, now) or rollouts.due(session, project, now)
         ]
-    for name in aged:
-        with stores.database.write() as session:
-            increments.advance(session, projects.find(session, name, lock=True), now)
+    for name in due:
+        try:
+            _tend(stores, name)
+        except Unavailable as error:  # One project's missing key must not stop the others.
+            log.error("%s", error)
     with stores.database.read() as session:
         waiting = {(job.project_id, job.lane) for job in session.scalars(jobs.claimable(now))}
     for _ in waiting:
@@ -38,3 +41,19 @@ def sweep_forever(stores: Stores, wake: Callable[[], None]) -> None:
         except Exception:  # The sweep is what recovers from outages, so it has to outlast them.
             log.exception("the sweep failed, and will try again")
         time.sleep(stores.config.sweep_seconds)
+
+
+def _has_aged(project: Project, now: datetime) -> bool:
+    # A count is sealed by whoever completes it; sealing it here would train on half of an import.
+    return increments.seal_cause(project.unsealed, project.unsealed_since, now, project.settings) == "age"
+
+
+def _tend(stores: Stores, name: str) -> None:
+    now = stores.clock()
+    with stores.database.write() as session:
+        project = projects.find(session, name, lock=True)
+        if _has_aged(project, now):
+            increments.advance(session, project, now)
+        rollouts.advance(session, project, now)
+        if publishing.needs_signing(project, now):
+            publishing.sign(stores, session, project)

@@ -1,10 +1,22 @@
 """The database's tables. Only `ratoon_migrations` creates or changes them."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from sqlalchemy import JSON, DateTime, Dialect, Double, ForeignKey, Index, MetaData, TypeDecorator, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from ratoon.settings import Settings
@@ -40,7 +52,17 @@ class JobState(StrEnum):
 
 class Lane(StrEnum):
     RELEASE = "release"
+    PATCH = "patch"
     DEEP = "deep"
+
+
+@dataclass(frozen=True)
+class Rollout:
+    version: int
+    percent: int
+    later: list[int]
+    since: str
+    paused: bool = False
 
 
 class Instant(TypeDecorator[datetime]):
@@ -71,6 +93,7 @@ class Base(DeclarativeBase):
         dict[str, Any]: JSON(none_as_null=True),
         dict[str, str]: JSON,
         list[int]: JSON,
+        list[str]: JSON,
     }
 
 
@@ -90,8 +113,25 @@ class Project(Base):
     unsealed: Mapped[int] = mapped_column(default=0)
     unsealed_since: Mapped[datetime | None]
     refusals: Mapped[int] = mapped_column(default=0)
+    # The incumbent: the newest release that was not rolled back. It may still be on its way to the fleet.
     version: Mapped[int] = mapped_column(default=0)
+    last_version: Mapped[int] = mapped_column(default=0)
+    stable_version: Mapped[int] = mapped_column(default=0)
+    # What to go back to, should the stable release fail on devices.
+    fallback_version: Mapped[int] = mapped_column(default=0)
+    stored_rollout: Mapped[dict[str, Any] | None]
+
     manifest: Mapped[bytes]
+    signed_manifest: Mapped[str | None]
+    sequence: Mapped[int] = mapped_column(BigInteger, default=0)
+    # Unset while the manifest is behind this row, until the publishing side signs another.
+    expires_at: Mapped[datetime | None]
+    public_key: Mapped[dict[str, Any] | None]
+    rotations: Mapped[list[str]]
+
+    @property
+    def rollout(self) -> Rollout | None:
+        return Rollout(**self.stored_rollout) if self.stored_rollout else None
 
     @property
     def settings(self) -> Settings:
@@ -115,6 +155,9 @@ class Token(OfProject, Base):
     enrolled_by: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
     seen_at: Mapped[datetime | None]
     running_version: Mapped[int | None]
+    failed_version: Mapped[int | None]
+    failure: Mapped[str | None]
+    canary: Mapped[bool] = mapped_column(default=False)
 
 
 class Taxon(OfProject, Base):
@@ -124,6 +167,8 @@ class Taxon(OfProject, Base):
     name: Mapped[str]
     folded: Mapped[str]
     toxicity: Mapped[str]
+    # Display names, by locale.
+    names: Mapped[dict[str, str]]
 
 
 class Observation(OfProject, Base):
@@ -251,6 +296,8 @@ class Release(OfProject, Base):
     __table_args__ = (UniqueConstraint("project_id", "version"),)
 
     version: Mapped[int]
+    # The incumbent that it was gated against; 0 for the first.
+    parent: Mapped[int]
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
     created_at: Mapped[datetime]
     sha256: Mapped[str]
@@ -264,3 +311,16 @@ class Release(OfProject, Base):
     # Hashes of the stored objects that hold the strategy's state, and of the record of what made it.
     parts: Mapped[dict[str, str]]
     provenance: Mapped[str]
+    patched: Mapped[bool]
+    # Why it was rolled back, if it was.
+    reverted: Mapped[str | None]
+
+
+class Patch(OfProject, Base):
+    __tablename__ = "patches"
+    __table_args__ = (UniqueConstraint("project_id", "to_version", "from_version"),)
+
+    from_version: Mapped[int]
+    to_version: Mapped[int]
+    sha256: Mapped[str]
+    size: Mapped[int]

@@ -22,13 +22,14 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create a project. Every other setting is an option too; `project show` lists them."""
-    from ratoon import projects
+    from ratoon import projects, publishing
     from ratoon.stores import Stores
 
     named = {"task": task, "strategy": strategy, "k": k, "increment_size": increment_size}
     changes = {key: value for key, value in named.items() if value is not None} | overrides.parse(context.args)
     with Stores() as stores, stores.database.write() as session:
         project = projects.create(session, name, changes, stores.clock())
+        publishing.sign_if_possible(stores, session, project)
     if as_json:
         print_json(projects.describe(project))
     else:

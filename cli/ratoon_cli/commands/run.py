@@ -1,12 +1,11 @@
 """`ratoon train`, and `ratoon run ...`"""
 
-import getpass
 from typing import Annotated, Any
 
 import typer
 
 from ratoon_cli import overrides
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress, user
 from ratoon_edge.errors import RatoonError
 
 app = typer.Typer()
@@ -64,8 +63,9 @@ def override(
     from ratoon_trainer.execution import do_now
 
     with Stores() as stores, progress() as show:
-        by = f"user {getpass.getuser()}"
-        result = do_now(stores, name, lambda db, project: request(db, project, run, reason, by, stores.clock()), show)
+        result = do_now(
+            stores, name, lambda db, project: request(db, project, run, reason, user(), stores.clock()), show
+        )
     if as_json:
         print_json(result)
     else:

@@ -32,6 +32,8 @@ def status(name: ProjectName, as_json: AsJson = False) -> None:
 
 def _print(state: "Status") -> None:
     print(f"{state.name}: {f'version {state.version}' if state.version else 'no model yet'}")
+    if state.stable_version != state.version:
+        print(f"stable: version {state.stable_version}; `ratoon rollout show {state.name}` has the rest")
     print("observations:", ", ".join(f"{count} {kind}" for kind, count in state.observations.items()))
     increments = state.increments
     print(f"increments: {increments.sealed} sealed; {increments.until_next_run} more verified start the next run")

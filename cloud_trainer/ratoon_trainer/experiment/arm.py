@@ -1,5 +1,6 @@
 """One strategy on one seed. Each step is saved as it ends, so an interrupted arm goes on from its last."""
 
+import itertools
 import json
 import math
 import resource
@@ -24,6 +25,7 @@ from ratoon_trainer import export, meter, metrics
 from ratoon_trainer.candidate import Candidate, Spec
 from ratoon_trainer.experiment.protocol import Division, Photo
 from ratoon_trainer.experiment.step import Cost, Step
+from ratoon_trainer.export.patch import diff
 from ratoon_trainer.network import Encoder
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample
 from ratoon_trainer.scoring import ask
@@ -99,14 +101,17 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     with measured() as update:
         candidate = strategy.update(previous, pool, task)
         proposal = strategy.propose(previous, pool, last_deep)
-        artifact = _artifact(candidate, arm)
+        artifacts = [_artifact(candidate, arm)]
     deep, reason = Cost(), None
     if proposal:
         with measured() as deep:
             goes_ahead, reason = Deep(settings).confirms(proposal, pool)
             if goes_ahead:
                 candidate = Deep(settings).update(candidate, pool, task)
-                artifact = _artifact(candidate, arm)
+                artifacts.append(_artifact(candidate, arm))
+    artifact, sent = artifacts[-1], len(artifacts[-1])
+    if before and not isinstance(strategy, Naive):
+        sent = sum(len(diff(*pair)) for pair in itertools.pairwise([shelf.get(before.artifact), *artifacts]))
 
     evaluation = arm.division.evaluation
     truth = np.array([photo.target for photo in evaluation])
@@ -120,7 +125,9 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
         deep=deep,
         deep_reason=reason,
         scoring_cpu_s=scoring.cpu_s,
+        artifact=shelf.put(artifact),
         artifact_bytes=len(artifact),
+        download_bytes=sent,
         peak_memory_bytes=_peak_memory(),
         right=(answers.best == truth).tolist(),
         parts=dict(candidate.parts),

@@ -23,7 +23,10 @@ class Step(BaseModel):
     deep: Cost
     deep_reason: str | None
     scoring_cpu_s: float
+    artifact: str
     artifact_bytes: int
+    # What a device downloads: a patch for the strategies of our own, and the whole file, as in the paper, for its.
+    download_bytes: int
     peak_memory_bytes: int
     # For each evaluation photo, whether top-1 was right.
     right: list[bool]

@@ -39,8 +39,8 @@ def result(name: str, seed: int, k: int, increments: int, steps: Sequence[Step])
         "wall_s": sum(step.total("wall_s") for step in steps),
         "flops": sum(step.total("flops") for step in steps),
         "peak_memory_bytes": max(step.peak_memory_bytes for step in steps),
-        "update_bytes": sum(step.artifact_bytes for step in updates),
-        "steps": [step.model_dump(exclude={"parts", "last_deep", "right"}) for step in steps],
+        "update_bytes": sum(step.download_bytes for step in updates),
+        "steps": [step.model_dump(exclude={"artifact", "parts", "last_deep", "right"}) for step in steps],
         "right": "".join("01"[one] for one in steps[-1].right),
     }
 

@@ -7,7 +7,6 @@ import warnings
 
 import numpy as np
 import torch
-from ai_edge_litert import schema_py_generated as schema
 from ai_edge_quantizer import algorithm_manager, calibrator, qtyping, quantizer, recipe, recipe_manager
 from ai_edge_quantizer.utils import qsv_utils
 from torch import Tensor, nn
@@ -17,7 +16,9 @@ from ratoon_edge.photo import Pixels
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer import meter, network
 from ratoon_trainer.candidate import Candidate, Spec
+from ratoon_trainer.export.equalise import equalise
 from ratoon_trainer.export.flatbuffer import Editor, Op, Type
+from ratoon_trainer.export.int8_check import suffers
 from ratoon_trainer.network import Encoder
 from ratoon_trainer.pool import Pool, spread
 
@@ -38,13 +39,12 @@ def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
     # LiteRT crashes the process on a file with such scales.
     if not all(value.isfinite().all() for value in encoder.state_dict().values()):
         raise Invalid("training diverged, and left weights that are not numbers; lower learning_rate")
-    if spec.precision == "int8":
-        pictures = [pool.photos.pixels(sample.photo, spec.image_size) for sample in spread(pool.train, RANGE_PHOTOS)]
-        content = _int8(_convert(encoder, spec.image_size), pictures, pool.photos.threads)
-    else:
+    content = None
+    if spec.precision != "fp16":
+        pictures = [pool.photos.pixels(one.photo, spec.image_size) for one in spread(pool.train, RANGE_PHOTOS)]
+        content = _int8(equalise(_convert(encoder, spec.image_size), pictures), pictures, pool.photos.threads)
+    if content is None or (spec.precision == "auto" and suffers(content, encoder, pool)):
         content = _fp16(_convert(_FromUnitRange(encoder).eval(), spec.image_size))
-    if spec.unit_length:
-        content = _with_unit_length(content)
     return Candidate(pool.shelf).with_parts(spec=spec, weights=network.serialise(encoder), encoder=content)
 
 
@@ -78,12 +78,23 @@ def _int8(content: bytes, pictures: list[Pixels], threads: int) -> bytes:
     with contextlib.redirect_stderr(io.StringIO()):  # Not all its progress bars have a switch.
         ranges.calibrate({"serving_default": inputs}, manager)
         editor = Editor(_quantise(quantizer.Quantizer(content, recipe.static_wi8_ai8()), ranges.get_model_qsvs()))
+    _widen_normalisation(editor)
+    editor.tidy()
     # MediaPipe refuses an int8 input, so the graph takes uint8 and shifts it.
     signed = editor.graph.inputs[0]
     image = editor.tensor("image", Type.UINT8, editor.graph.tensors[signed].shape, scale=1.0)
     editor.operator(Op.QUANTIZE, [image], signed, first=True)
     editor.set_input(image, "image")
     return editor.content()
+
+
+def _widen_normalisation(editor: Editor) -> None:
+    """The converter shrinks the encoder's rows of means and gains back to three numbers, which is as slow in LiteRT."""
+    for operator in editor.graph.operators[:2]:
+        image, constant = (editor.graph.tensors[index] for index in operator.inputs[:2])
+        if editor.code(operator) in (Op.SUB, Op.MUL) and list(constant.shape) == [3]:
+            constant.shape = list(image.shape[2:])
+            constant.buffer = editor.buffer(bytes(editor.model.buffers[constant.buffer].data) * image.shape[2])
 
 
 def _fp16(content: bytes) -> bytes:
@@ -96,19 +107,6 @@ def _fp16(content: bytes) -> bytes:
         ".*", qtyping.TFLOperationName.ALL_SUPPORTED, config, algorithm_manager.AlgorithmName.FLOAT_CASTING
     )
     return Editor(_quantise(halver, None)).content()
-
-
-def _with_unit_length(content: bytes) -> bytes:
-    editor = Editor(content)
-    raw = editor.graph.outputs[0]
-    kind, shape = editor.graph.tensors[raw].type, editor.graph.tensors[raw].shape
-    # TFLite fixes the grid of this operator's int8 output.
-    features = editor.tensor("features", kind, shape, scale=1 / 128 if kind == Type.INT8 else None)
-    editor.operator(
-        Op.L2_NORMALIZATION, [raw], features, schema.L2NormOptionsT(), version=2 if kind == Type.INT8 else 1
-    )
-    editor.set_output(features, "features")
-    return editor.content()
 
 
 def _quantise(tool: quantizer.Quantizer, ranges: object) -> bytes:

@@ -21,6 +21,27 @@ class Editor:
     def content(self) -> bytes:
         return bytes(flatbuffer_utils.convert_object_to_bytearray(self.model))
 
+    def code(self, operator: Any) -> int:
+        return int(flatbuffer_utils.get_builtin_code_from_operator_code(self.model.operatorCodes[operator.opcodeIndex]))
+
+    def is_constant(self, tensor: int) -> bool:
+        return self.model.buffers[self.graph.tensors[tensor].buffer].data is not None
+
+    def tidy(self) -> None:
+        """Drops the tensors that nothing uses, and shortens the others' names, which can be a paragraph each."""
+        graph = self.graph
+        used = sorted({one for op in graph.operators for one in (*op.inputs, *op.outputs)} - {-1})
+        index = {old: new for new, old in enumerate(used)} | {-1: -1}
+        graph.tensors = [graph.tensors[old] for old in used]
+        for holder in (graph, *graph.operators):
+            holder.inputs, holder.outputs = ([index[one] for one in side] for side in (holder.inputs, holder.outputs))
+        for entry in (entry for one in self.model.signatureDefs or [] for entry in (*one.inputs, *one.outputs)):
+            entry.tensorIndex = index[entry.tensorIndex]
+        for number, tensor in enumerate(graph.tensors):
+            tensor.name = str(number).encode()
+        kept = {holder.buffer for holder in (*graph.tensors, *(self.model.metadata or []))}
+        self.model.buffers = [one if n in kept else schema.BufferT() for n, one in enumerate(self.model.buffers)]
+
     def buffer(self, data: bytes) -> int:
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8)))
         return len(self.model.buffers) - 1

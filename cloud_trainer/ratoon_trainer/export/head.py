@@ -1,9 +1,13 @@
-"""Writes a classifier head into a converted file, in milliseconds and without torch."""
+"""Writes a classifier head into a converted file, in milliseconds and without torch.
+
+The same encoder and a head of the same shape always give the same layout, so that only weights that changed
+are bytes that change.
+"""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from ratoon_trainer.candidate import Head
+from ratoon_trainer.candidate import Floats, Head
 from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 
 PREFIX = "ratoon_head/"
@@ -17,7 +21,7 @@ def write_head(content: bytes, head: Head) -> bytes:
     logits = (_int8_logits if is_int8 else _fp16_logits)(editor, features, head)
     # Softmax is in float: steps of 1/256 would erase every candidate after the first few.
     output = editor.tensor(f"{PREFIX}probabilities", Type.FLOAT32, (1, len(head.bias)))
-    editor.operator(Op.SOFTMAX, [logits], output, schema.SoftmaxOptionsT(beta=1.0))
+    editor.operator(Op.SOFTMAX, [logits], output, schema.SoftmaxOptionsT(beta=head.scale))
     editor.set_output(output, "probabilities")
     return editor.content()
 
@@ -37,30 +41,48 @@ def _remove_head(editor: Editor) -> int:
 
 
 def _int8_logits(editor: Editor, features: int, head: Head) -> int:
-    shape = (1, len(head.bias))
-    feature_scale = float(editor.graph.tensors[features].quantization.scale[0])
-    # The second term keeps each bias well within int32.
-    scales = np.maximum(np.abs(head.weight).max(axis=1) / 127, np.abs(head.bias) / feature_scale / 2**29)
-    scales = np.maximum(scales, 1e-8).astype(np.float32)
-    weight = np.round(head.weight / scales[:, None]).astype(np.int8)
-    # Softmax ignores a shift, so the span is centred on zero, where int8 has all its steps to give it.
-    low, high = head.span
-    bias = np.round((head.bias - (low + high) / 2) / (scales * feature_scale)).astype(np.int32)
+    if len(head.projection):
+        steps = np.abs(head.projection).max(axis=1) / 127
+        bias = -head.projection @ head.centre
+        features = _int8_layer(editor, "projection", features, head.projection, steps, bias, head.reach)
+    # Softmax ignores a shift, so the logits' range is centred on zero, where int8 has all its steps to give it.
+    low, high = head.low / head.scale, head.high / head.scale
+    step = np.array([head.step or np.abs(head.weight).max() / 127])
+    codes = _int8_layer(editor, "classes", features, head.weight, step, head.bias - (low + high) / 2, (high - low) / 2)
+    logits = editor.tensor(f"{PREFIX}logits", Type.FLOAT32, (1, len(head.bias)))
+    return editor.operator(Op.DEQUANTIZE, [codes], logits, version=2)
+
+
+def _int8_layer(
+    editor: Editor, name: str, source: int, weight: Floats, steps: Floats, bias: Floats, reach: float
+) -> int:
+    """`steps` has the weights' grid for each row, or one for all. Outputs are resolved within `reach` of zero."""
+    steps = np.maximum(steps, 1e-9).astype(np.float32)
+    bias_steps = steps * editor.graph.tensors[source].quantization.scale[0]
+    codes = np.round(weight / steps[:, None]).astype(np.int8)
+    bias_codes = np.round(bias / bias_steps).clip(-(2**30), 2**30).astype(np.int32)
     inputs = [
-        features,
-        editor.tensor(f"{PREFIX}weight", Type.INT8, weight.shape, data=weight, scale=scales),
-        editor.tensor(f"{PREFIX}bias", Type.INT32, bias.shape, data=bias, scale=scales * feature_scale),
+        source,
+        editor.tensor(f"{PREFIX}{name}/weight", Type.INT8, codes.shape, data=codes, scale=steps),
+        editor.tensor(f"{PREFIX}{name}/bias", Type.INT32, bias.shape, data=bias_codes, scale=bias_steps),
     ]
-    steps = editor.tensor(f"{PREFIX}steps", Type.INT8, shape, scale=max(high - low, 1e-3) / 255)
-    editor.operator(Op.FULLY_CONNECTED, inputs, steps, schema.FullyConnectedOptionsT(), version=4)
-    return editor.operator(Op.DEQUANTIZE, [steps], editor.tensor(f"{PREFIX}logits", Type.FLOAT32, shape), version=2)
+    output = editor.tensor(f"{PREFIX}{name}", Type.INT8, (1, len(bias)), scale=max(reach, 1e-4) / 127)
+    return editor.operator(Op.FULLY_CONNECTED, inputs, output, schema.FullyConnectedOptionsT(), version=4)
 
 
 def _fp16_logits(editor: Editor, features: int, head: Head) -> int:
-    halves = head.weight.astype(np.float16)
-    stored = editor.tensor(f"{PREFIX}halves", Type.FLOAT16, halves.shape, data=halves)
-    weight = editor.tensor(f"{PREFIX}weight", Type.FLOAT32, halves.shape)
-    editor.operator(Op.DEQUANTIZE, [stored], weight, version=3)
-    bias = editor.tensor(f"{PREFIX}bias", Type.FLOAT32, head.bias.shape, data=head.bias.astype(np.float32))
-    logits = editor.tensor(f"{PREFIX}logits", Type.FLOAT32, (1, len(head.bias)))
-    return editor.operator(Op.FULLY_CONNECTED, [features, weight, bias], logits, schema.FullyConnectedOptionsT())
+    if len(head.projection):
+        features = _fp16_layer(editor, "projection", features, head.projection, -head.projection @ head.centre)
+    return _fp16_layer(editor, "logits", features, head.weight, head.bias)
+
+
+def _fp16_layer(editor: Editor, name: str, source: int, weight: Floats, bias: Floats) -> int:
+    halves = editor.tensor(f"{PREFIX}{name}/halves", Type.FLOAT16, weight.shape, data=weight.astype(np.float16))
+    floats = editor.tensor(f"{PREFIX}{name}/weight", Type.FLOAT32, weight.shape)
+    inputs = [
+        source,
+        editor.operator(Op.DEQUANTIZE, [halves], floats, version=3),
+        editor.tensor(f"{PREFIX}{name}/bias", Type.FLOAT32, bias.shape, data=bias.astype(np.float32)),
+    ]
+    output = editor.tensor(f"{PREFIX}{name}", Type.FLOAT32, (1, len(bias)))
+    return editor.operator(Op.FULLY_CONNECTED, inputs, output, schema.FullyConnectedOptionsT())

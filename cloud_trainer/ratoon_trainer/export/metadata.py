@@ -4,7 +4,6 @@ import io
 import json
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import flatbuffers
@@ -12,9 +11,10 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from ratoon.taxa import Class
-from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE
+from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer.export.flatbuffer import Editor, Type
+from ratoon_trainer.export.self_test import self_test
 
 # A toxic species this likely is warned of, whatever the best answer is.
 TOXIC_WARNING = 0.01
@@ -32,8 +32,10 @@ def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
     editor = Editor(content)
     image = editor.graph.tensors[editor.graph.inputs[0]]
     mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
-    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(_model_metadata(mean, std))))
-    editor.model.metadata = [*(one for one in editor.model.metadata or [] if one.name != entry.name), entry]
+    locales = sorted({locale for taxon in taxa for locale in taxon.names})
+    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(_model_metadata(mean, std, locales))))
+    editor.model.metadata = [*(one for one in editor.model.metadata or [] if one.name != ENTRY), entry]
+    picture, expected = self_test(content)
     description = {
         "format": FORMAT,
         "task": task,
@@ -47,18 +49,29 @@ def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
                 "resize": "stretch",
             }
         ],
-        "taxa": [asdict(taxon) for taxon in taxa],
+        "taxa": [{"id": taxon.id, "name": taxon.name, "toxicity": taxon.toxicity} for taxon in taxa],
+        "locales": locales,
         "thresholds": {"toxic_warning": TOXIC_WARNING},
+        "self_test": expected,
     }
+    contents: dict[str, str | bytes] = {LABELS_FILE: "".join(f"{taxon.name}\n" for taxon in taxa)}
+    for locale in locales:
+        contents[_names_file(locale)] = "".join(f"{taxon.names.get(locale, taxon.name)}\n" for taxon in taxa)
+    contents[SELF_TEST_FILE] = picture
+    contents[DESCRIPTION_FILE] = json.dumps(description, ensure_ascii=False, separators=(",", ":"))
     file = io.BytesIO(editor.content())
     with zipfile.ZipFile(file, "a") as files:
-        # ZipInfo's fixed date keeps the bytes repeatable.
-        files.writestr(zipfile.ZipInfo(LABELS_FILE), "".join(f"{taxon.name}\n" for taxon in taxa))
-        files.writestr(zipfile.ZipInfo(DESCRIPTION_FILE), json.dumps(description, ensure_ascii=False))
+        for name, data in contents.items():
+            # ZipInfo's fixed date keeps the bytes repeatable.
+            files.writestr(zipfile.ZipInfo(name), data)
     return file.getvalue()
 
 
-def _model_metadata(mean: float, std: float) -> Table:
+def _names_file(locale: str) -> str:
+    return f"labels_{locale}.txt"
+
+
+def _model_metadata(mean: float, std: float, locales: list[str]) -> Table:
     def associated_file(name: str, kind: int) -> Table:
         return {0: name, 2: kind}
 
@@ -67,8 +80,9 @@ def _model_metadata(mean: float, std: float) -> Table:
 
     normalise = {0: NORMALIZATION_OPTIONS, 1: {0: np.array([mean], np.float32), 1: np.array([std], np.float32)}}
     image = tensor("image", IMAGE_PROPERTIES, {0: RGB}, [normalise], [])
-    labels = associated_file(LABELS_FILE, TENSOR_AXIS_LABELS)
-    subgraph = {2: [image], 3: [tensor("probabilities", FEATURE_PROPERTIES, {}, [], [labels])]}
+    labels = [associated_file(LABELS_FILE, TENSOR_AXIS_LABELS)]
+    labels += [associated_file(_names_file(locale), TENSOR_AXIS_LABELS) | {3: locale} for locale in locales]
+    subgraph = {2: [image], 3: [tensor("probabilities", FEATURE_PROPERTIES, {}, [], labels)]}
     return {0: "Ratoon classifier", 3: [subgraph], 6: [associated_file(DESCRIPTION_FILE, DESCRIPTIONS)], 7: "1.0.0"}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ratoon import jobs, projects, releases, taxa
+from ratoon import jobs, projects, publishing, taxa
 from ratoon.errors import Conflict, Invalid
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
@@ -46,18 +46,21 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
         classes = [taxa.describe(taxa.resolve(session, project, label)) for label in labels]
         artifact = add_metadata(model, "classify", classes)
         draft = {
-            "version": 1,
+            "parent": 0,
             "sha256": shelf.put(artifact),
             "size": len(artifact),
             "top1": top1,
-            "best_version": 1,
+            "best_version": None,
             "revision": data.revision,
             "classes": [taxon.id for taxon in classes],
             "parts": {},
             "provenance": shelf.put(provenance.encode({"adopted": request["file"], "normalisation": normalisation})),
         }
-        releases.publish(session, project, job, draft, now)
-        result = {"released": True, "version": 1, "reasons": ["adopted"], "gate": None, "top1": top1}
+        result = publishing.publish(stores, session, project, job, draft) | {
+            "reasons": ["adopted"],
+            "gate": None,
+            "top1": top1,
+        }
         unmatched = [label for label in labels if fold(label) not in known]
         return jobs.finish(job, result | {"classes": len(labels), "new_labels": unmatched}, now)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ratoon import jobs, releases
+from ratoon import jobs, publishing
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Job, Project
@@ -19,7 +19,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
         project = session.get_one(Project, judged.project_id, with_for_update={"key_share": True})
         job = jobs.held(session, claim)
         # It becomes the bar, or the gate would refuse its successors for the reason that was just set aside.
-        releases.publish(session, project, job, judged.draft | {"best_version": judged.draft["version"]}, now)
+        result = publishing.publish(stores, session, project, job, judged.draft | {"best_version": None})
         reason = f"{request['by']} overrode run {judged.id}: {request['reason']}"
-        result = {"released": True, "version": project.version, "reasons": [reason], "gate": judged.result["gate"]}
+        result |= {"reasons": [reason], "gate": judged.result["gate"]}
         return jobs.finish(job, result, now)

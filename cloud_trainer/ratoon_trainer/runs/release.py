@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from sqlalchemy.orm import Session
 
-from ratoon import jobs, projects, releases, reviews
+from ratoon import jobs, projects, publishing, reviews
 from ratoon.jobs import Claim
+from ratoon.objects import sha256
 from ratoon.stores import Stores
 from ratoon.tables import Project, Split
 from ratoon_trainer import export, gate
@@ -49,14 +50,19 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     with stores.database.write() as session:
         project = projects.find(session, data.project, lock=True)
         job = jobs.held(session, claim)
-        result = {"released": False, "reasons": data.obstacles, "gate": None, "strategy": data.settings.strategy}
+        result: dict[str, Any] = {
+            "released": False,
+            "reasons": data.obstacles,
+            "gate": None,
+            "strategy": data.settings.strategy,
+        }
         if attempt:
             verdict = attempt.verdict
             if verdict.passed:
-                releases.publish(session, project, job, attempt.draft, now)
+                result |= publishing.publish(stores, session, project, job, attempt.draft)
             else:
                 job.draft = attempt.draft
-            result |= {"released": verdict.passed, "reasons": verdict.reasons, "gate": asdict(verdict)}
+            result |= {"reasons": verdict.reasons, "gate": asdict(verdict)}
             result |= {"revision": data.revision, **_follow_up(session, project, data, attempt, now)}
         return jobs.finish(job, {**result, "version": project.version, "seconds": time.monotonic() - started}, now)
 
@@ -73,13 +79,13 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
     artifact = export.artifact(candidate, data.settings.task, [data.taxa[taxon] for taxon in data.classes])
     evidence = _evidence(data, artifact, pool)
     verdict = gate.judge(evidence, data.settings)
-    version = (verdict.incumbent_version or 0) + 1
     draft = {
-        "version": version,
+        "parent": verdict.incumbent_version or 0,
         "sha256": pool.shelf.put(artifact),
         "size": len(artifact),
         "top1": verdict.top1,
-        "best_version": version if verdict.top1 >= (verdict.best_top1 or 0) else verdict.best_version,
+        # None stands for the release itself.
+        "best_version": None if verdict.top1 >= (verdict.best_top1 or 0) else verdict.best_version,
         "revision": data.revision,
         "classes": data.classes,
         "parts": dict(candidate.parts),
@@ -105,6 +111,7 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
         field=np.array([row.contributor is not None for row in holdout]),
         sizes=sizes,
         toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
+        was_reverted=sha256(artifact) in data.reverted,
         dropped=[] if data.previous(pool.shelf) else [data.taxa[one].name for one in known if one not in sizes],
     )
 

@@ -49,6 +49,8 @@ class Snapshot:
     incumbent: Release | None
     best: Release | None
     last_deep: Proposal | None
+    # The artifacts that were rolled back.
+    reverted: set[str]
     # Why there is no point in training, if there is none.
     obstacles: list[str]
 
@@ -130,6 +132,7 @@ def take(session: Session, job_id: int) -> Snapshot:
         incumbent=incumbent,
         best=releases.find(session, project, incumbent.best_version) if incumbent else None,
         last_deep=Proposal(**marked) if marked else None,
+        reverted={one.sha256 for one in releases.listed(session, project) if one.reverted},
         obstacles=obstacles,
     )
 

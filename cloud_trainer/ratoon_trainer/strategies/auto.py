@@ -20,6 +20,6 @@ class Auto(Refit):
         fresh = [sample for sample in pool.train if sample.fresh and sample.target < len(head.bias)]
         recent = sorted(fresh, key=lambda sample: sample.photo)[: proposal.MAX_RECENT]
         features = exported_embeddings(previous, pool.photos).of(recent)
-        right = (features @ head.weight.T + head.bias).argmax(axis=1) == targets(recent)
+        right = head.outputs(features).argmax(axis=1) == targets(recent)
         accuracy = right.sum() / max(len(recent), 1)
         return proposal.by_errors(last, len(pool.train), [sample.photo for sample in recent], float(accuracy))

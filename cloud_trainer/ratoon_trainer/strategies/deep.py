@@ -26,11 +26,13 @@ from ratoon_trainer.task import Task
 from ratoon_trainer.teacher import Teacher
 
 BATCH, LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 32, 5e-4, 0.05, 0.05
+# A small project needs more passes than a large one.
+MIN_STEPS = 375
 # Crops grow as the run goes on: up to this share of the run, this share of the export size.
-CROP_SIDES = ((0.5, 0.5), (0.8, 0.625), (1.0, 0.8125))
+CROP_SIDES = ((0.4, 0.5), (0.7, 0.625), (1.0, 0.75))
 # Below this the last feature maps are single pixels, where bfloat16 kernels have given NaN gradients.
 MIN_CROP = 64
-AIMING_PHOTOS, SETTLING_PHOTOS, COMPARING_PHOTOS = 2048, 512, 4096
+AIMING_PHOTOS, SETTLING_PHOTOS, COMPARING_PHOTOS = 2048, 768, 4096
 # For the estimated finish: what a photo costs the teacher and the exported encoder, if training on it costs 1.
 TEACHER_COST, EMBEDDING_COST = 4.5, 0.6
 TEACHER_TIME_SHARE = 0.4
@@ -47,14 +49,13 @@ class Deep(Refit):
         others = teacher.see(others[: self.settings.teacher_photos], _teacher_deadline(pool))
         statistics = lda.Statistics.empty(teacher.embeddings.width).with_classes(pool.classes)
         statistics.add(teacher.embeddings.of(others), targets(others))
-        weight, bias = lda.solve(statistics)
-        answers = (teacher.embeddings.of(recent) @ weight.T + bias).argmax(axis=1)
+        answers = (teacher.embeddings.of(recent) @ lda.solve(statistics).weight.T).argmax(axis=1)
         return proposal.by_teacher(asked, float((answers == targets(recent)).mean()))
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
         settings, spec = self.settings, self.spec(previous)
         chosen = spread(pool.train, settings.teacher_photos)
-        steps = min(settings.deep_steps, max(settings.deep_epochs * len(chosen) // BATCH, 1))
+        steps = min(settings.deep_steps, max(settings.deep_epochs * len(chosen) // BATCH, MIN_STEPS))
         teaching, training, exporting, embedding = pool.phases(
             TEACHER_COST * len(chosen), steps * BATCH, CONVERSION_COST, EMBEDDING_COST * len(pool.train)
         )

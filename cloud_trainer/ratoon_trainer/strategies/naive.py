@@ -14,7 +14,7 @@ from ratoon_trainer import meter
 from ratoon_trainer import network as networks
 from ratoon_trainer.augment import flip_and_jitter
 from ratoon_trainer.batches import Batch, Loader
-from ratoon_trainer.candidate import Candidate, Spec
+from ratoon_trainer.candidate import Candidate, Head, Spec
 from ratoon_trainer.embeddings import exported_embeddings
 from ratoon_trainer.export.convert import CONVERSION_COST, export_encoder
 from ratoon_trainer.fit import EarlyStop, Lesson, fit
@@ -43,11 +43,10 @@ class Naive(Strategy):
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
         settings, seed = self.settings, self.settings.seed + len(pool.train)
-        spec = Spec.wanted(settings, BACKBONE, IMAGE_SIZE, unit_length=False)
+        spec = Spec.wanted(settings, BACKBONE, IMAGE_SIZE)
         torch.manual_seed(seed)
         network = Network(networks.starting_point(previous, spec, settings), pool.classes)
-        # A head that was solved in closed form reads other features, so a base run starts a new one.
-        if not networks.continues(previous, spec) or previous.spec.unit_length:
+        if not networks.continues(previous, spec):
             previous = None
         if previous:
             network.inherit(previous.head)
@@ -71,7 +70,9 @@ class Naive(Strategy):
         weight, bias = (np.asarray(part.detach()) for part in (network.head.weight, network.head.bias))
         with meter.timed("export"):
             features = exported_embeddings(candidate, pool.photos).of(pool.typical())
-        return self.remember(candidate.with_parts(head=task.head(weight, bias, features, pool.trained())), samples)
+        return self.remember(
+            candidate.with_parts(head=task.finish(Head(weight, bias), features, pool.trained())), samples
+        )
 
     def _early_stop(self, network: Network, loader: Loader, pool: Pool, task: Task, is_base: bool) -> EarlyStop | None:
         def calibration_loss(_: float) -> float:

@@ -6,8 +6,11 @@ is the same as one fit on all that remain.
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ratoon.settings import Settings
-from ratoon_trainer.candidate import Candidate, Spec, pack_samples, unpack_samples
+from ratoon_trainer import shipping
+from ratoon_trainer.candidate import Candidate, Head, Spec, pack_samples, unpack_samples
 from ratoon_trainer.embeddings import SHARD_ROWS, Embeddings, exported_embeddings
 from ratoon_trainer.lda import Statistics
 from ratoon_trainer.pool import Pool, Sample, chunks, spread, targets
@@ -18,13 +21,15 @@ BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 IMAGE_SIZE = 256
 # Scores are scaled on calibration photos; with fewer than the minimum, training photos have to do.
 MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
+# Calibration photos also choose the head's width and grid.
+MAX_CALIBRATION_PHOTOS = 5000
 
 
 class Refit(Strategy):
     def spec(self, previous: Candidate | None) -> Spec:
         """What the settings leave open stays as it was released."""
         released = previous.spec if previous else Spec(BACKBONE, IMAGE_SIZE)
-        return Spec.wanted(self.settings, released.backbone, released.image_size, unit_length=True)
+        return Spec.wanted(self.settings, released.backbone, released.image_size)
 
     def keeps(self, previous: Candidate) -> bool:
         return previous.spec == self.spec(previous)
@@ -50,10 +55,28 @@ def refit(candidate: Candidate, pool: Pool, task: Task, settings: Settings) -> C
             candidate, sums = _brought_up_to_date(candidate, source, samples, embeddings, pool.classes)
             statistics.include(sums, weight)
 
-    enough = len(pool.calibration) >= MIN_SCALING_PHOTOS
-    scaling = spread(pool.calibration, MAX_SCALING_PHOTOS) if enough else pool.typical()
-    weights, bias = task.solve(statistics, embeddings.of(scaling), targets(scaling))
-    return candidate.with_parts(head=task.head(weights, bias, embeddings.of(pool.typical()), pool.trained()))
+    return candidate.with_parts(head=_head(candidate, statistics, embeddings, pool, task, settings))
+
+
+def _head(
+    candidate: Candidate, statistics: Statistics, embeddings: Embeddings, pool: Pool, task: Task, settings: Settings
+) -> Head:
+    trained, exact = pool.trained(), task.solve(statistics)
+    unseen = spread([sample for sample in pool.calibration if trained[sample.target]], MAX_CALIBRATION_PHOTOS)
+    is_enough = len(unseen) >= MIN_SCALING_PHOTOS
+    checking = unseen if is_enough else pool.typical()
+    features, truth, typical = embeddings.of(checking), targets(checking), embeddings.of(pool.typical())
+
+    def accuracy(head: Head) -> float:
+        return float(task.right(head.outputs(features), truth).mean())
+
+    if settings.precision == "fp16":
+        head = Head(exact.weight, np.zeros(pool.classes))
+    else:
+        previous = candidate.head if "head" in candidate.parts else None
+        head = shipping.ship(exact, typical, previous, accuracy if is_enough else None)
+    head = task.calibrate(head, features[:MAX_SCALING_PHOTOS], truth[:MAX_SCALING_PHOTOS])
+    return task.finish(head, typical, trained)
 
 
 def _brought_up_to_date(

@@ -21,7 +21,16 @@ def upgrade() -> None:
         sa.Column("unsealed_since", sa.DateTime(), nullable=True),
         sa.Column("refusals", sa.Integer(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("last_version", sa.Integer(), nullable=False),
+        sa.Column("stable_version", sa.Integer(), nullable=False),
+        sa.Column("fallback_version", sa.Integer(), nullable=False),
+        sa.Column("stored_rollout", sa.JSON(), nullable=True),
         sa.Column("manifest", sa.LargeBinary(), nullable=False),
+        sa.Column("signed_manifest", sa.String(), nullable=True),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.Column("public_key", sa.JSON(), nullable=True),
+        sa.Column("rotations", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_projects"),
         sa.UniqueConstraint("name", name="uq_projects_name"),
     )
@@ -61,6 +70,20 @@ def upgrade() -> None:
     op.create_index("ix_jobs_project_id_id", "jobs", ["project_id", "id"])
     op.create_index("ix_jobs_state", "jobs", ["state"])
     op.create_table(
+        "patches",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("from_version", sa.Integer(), nullable=False),
+        sa.Column("to_version", sa.Integer(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_patches_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_patches"),
+        sa.UniqueConstraint(
+            "project_id", "to_version", "from_version", name="uq_patches_project_id_to_version_from_version"
+        ),
+    )
+    op.create_table(
         "split_counters",
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("label", sa.String(), nullable=False),
@@ -75,6 +98,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("folded", sa.String(), nullable=False),
         sa.Column("toxicity", sa.String(), nullable=False),
+        sa.Column("names", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_taxa_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_taxa"),
         sa.UniqueConstraint("project_id", "folded", name="uq_taxa_project_id_folded"),
@@ -91,6 +115,9 @@ def upgrade() -> None:
         sa.Column("enrolled_by", sa.Integer(), nullable=True),
         sa.Column("seen_at", sa.DateTime(), nullable=True),
         sa.Column("running_version", sa.Integer(), nullable=True),
+        sa.Column("failed_version", sa.Integer(), nullable=True),
+        sa.Column("failure", sa.String(), nullable=True),
+        sa.Column("canary", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["enrolled_by"], ["tokens.id"], name="fk_tokens_enrolled_by"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_tokens_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_tokens"),
@@ -137,6 +164,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("parent", sa.Integer(), nullable=False),
         sa.Column("job_id", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
@@ -147,6 +175,8 @@ def upgrade() -> None:
         sa.Column("classes", sa.JSON(), nullable=False),
         sa.Column("parts", sa.JSON(), nullable=False),
         sa.Column("provenance", sa.String(), nullable=False),
+        sa.Column("patched", sa.Boolean(), nullable=False),
+        sa.Column("reverted", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_releases_job_id"),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_releases_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_releases"),

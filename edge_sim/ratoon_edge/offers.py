@@ -1,0 +1,68 @@
+"""Which release a device should run, and the cheapest way to it: pure functions of a verified manifest."""
+
+import hashlib
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+
+@dataclass(frozen=True)
+class File:
+    url: str
+    sha256: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Patch(File):
+    from_version: int
+    to_version: int
+
+
+@dataclass(frozen=True)
+class Offer:
+    version: int
+    artifact: File
+    patches: list[Patch]
+    # Until then, patches are on their way, and a device that has a model should wait for them.
+    patches_due: datetime | None
+
+
+def bucket(salt: str, device_id: str) -> int:
+    """From 0 to 99. The salt changes with each release, so the same devices do not always go first."""
+    return int.from_bytes(hashlib.sha256(f"{salt}:{device_id}".encode()).digest()[:4]) % 100
+
+
+def choose(manifest: dict[str, Any], device_id: str, canary: bool, running: int, failed: int | None) -> Offer | None:
+    """None while the project has no model."""
+    chosen = manifest
+    if (rollout := manifest.get("rollout")) and rollout["version"] != failed:
+        is_reached = canary or bucket(rollout["salt"], device_id) < rollout["percent"]
+        if running == rollout["version"] or (is_reached and not rollout["paused"]):
+            chosen = rollout
+    if chosen["artifact"] is None:
+        return None
+    patches = [Patch(*_file(one), one["from_version"], one["to_version"]) for one in chosen["patches"]]
+    due = datetime.fromisoformat(chosen["patches_due"]) if "patches_due" in chosen else None
+    return Offer(chosen["version"], File(*_file(chosen["artifact"])), patches, due)
+
+
+def cheapest_chain(offer: Offer, held: Collection[int]) -> list[Patch]:
+    """Patches that lead from a version that the device holds to the offer; none if the whole file is no larger."""
+    chains: dict[int, list[Patch]] = {version: [] for version in held}
+    for patch in sorted(offer.patches, key=lambda one: one.to_version):
+        if patch.from_version in chains:
+            chain = [*chains[patch.from_version], patch]
+            chains[patch.to_version] = min(chains.get(patch.to_version, chain), chain, key=size_of)
+    best = chains.get(offer.version, [])
+    return best if size_of(best) < offer.artifact.size else []
+
+
+def size_of(files: Collection[File]) -> int:
+    return sum(file.size for file in files)
+
+
+def _file(entry: dict[str, Any]) -> tuple[str, str, int]:
+    # The hash becomes part of a file name, so it has to be hexadecimal.
+    return entry["url"], bytes.fromhex(entry["sha256"]).hex(), entry["size"]

@@ -1,0 +1,54 @@
+"""Publishes releases and signs manifests, always under the project's lock. The gateway never gets here."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ratoon import jobs, keys, manifest, releases, rollouts
+from ratoon.errors import Conflict
+from ratoon.stores import Stores
+from ratoon.tables import Job, Patch, Project, Release
+from ratoon_edge.trust import MANIFEST
+
+# A manifest is signed again once this share of its life has passed, which leaves the rest to mend an outage.
+RESIGN_AFTER = 0.25
+
+
+def publish(stores: Stores, session: Session, project: Project, job: Job, draft: Mapping[str, Any]) -> dict[str, Any]:
+    """Compare and swap: the release has to follow the one it was gated against. Returns what a job's result adds."""
+    if draft["parent"] != project.version:
+        raise Conflict(f"the incumbent changed from version {draft['parent']} to {project.version} after the gate")
+    now, version = stores.clock(), project.last_version + 1
+    own = {"version": version, "best_version": draft["best_version"] or version, "patched": version == 1}
+    session.add(Release(**{**draft, **own}, project_id=project.id, job_id=job.id, created_at=now))
+    project.version = project.last_version = version
+    project.refusals = 0
+    rollouts.start_next(session, project, now)
+    sign(stores, session, project)
+    patching = None if version == 1 else jobs.queue(session, project, "patch", now, "release", version=version).id
+    return {"released": True, "version": version, "patch_job": patching}
+
+
+def needs_signing(project: Project, now: datetime) -> bool:
+    life = timedelta(days=project.settings.manifest_days)
+    return project.expires_at is None or project.expires_at - now < (1 - RESIGN_AFTER) * life
+
+
+def sign(stores: Stores, session: Session, project: Project) -> None:
+    now = stores.clock()
+    # Following the clock keeps sequences rising even after the database has been restored from a backup.
+    project.sequence = max(project.sequence + 1, int(now.timestamp()))
+    project.expires_at = now + timedelta(days=project.settings.manifest_days)
+    by_version = {release.version: release for release in releases.listed(session, project)}
+    patches = session.scalars(select(Patch).where(Patch.project_id == project.id)).all()
+    project.manifest = manifest.render(project, by_version, patches, now)
+    project.signed_manifest = keys.sign(stores.config, project, MANIFEST, project.manifest)
+
+
+def sign_if_possible(stores: Stores, session: Session, project: Project) -> None:
+    """For commands, which may run where the key is not. The sweep then signs within seconds."""
+    if keys.is_here(stores.config, project):
+        sign(stores, session, project)
