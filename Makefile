@@ -9,7 +9,7 @@ demo: install
 	.venv/bin/ratoon demo $(if $(PHOTOS),"$(PHOTOS)") $(ARGS)
 
 test: install
-	.venv/bin/pytest $(ARGS)
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: install
 	.venv/bin/ruff check

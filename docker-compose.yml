@@ -137,13 +137,18 @@ services:
     # The TFLite converter has no Linux build for Arm.
     platform: linux/amd64
     command: [ratoon, worker, --no-sweep]
-    volumes: ["keys:/keys:ro", "weights:/weights"]
+    environment: &signing
+      <<: *environment
+      RATOON_KEYS_DIR: /signing
+    volumes: ["keys:/keys:ro", "signing:/signing", "weights:/weights"]
     stop_grace_period: 30s
     healthcheck: *reaches-stores
 
   sweep:
     <<: *ratoon
     command: [ratoon, sweep]
+    environment: *signing
+    volumes: ["keys:/keys:ro", "signing:/signing"]
     healthcheck: *reaches-stores
 
   fleet:
@@ -190,6 +195,7 @@ networks:
 
 volumes:
   keys:
+  signing:
   database:
   objects:
   weights:

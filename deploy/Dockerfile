@@ -16,7 +16,7 @@ RUN uv build --wheel --out-dir /wheel
 FROM build AS gateway-packages
 RUN uv export --quiet --frozen --no-dev --no-emit-project --output-file requirements.txt \
     --prune ai-edge-quantizer --prune litert-torch --prune safetensors --prune scipy \
-    --prune timm --prune torch --prune torchvision
+    --prune threadpoolctl --prune matplotlib --prune timm --prune torch --prune torchvision
 RUN uv venv /opt/ratoon && uv pip install --python /opt/ratoon --no-deps --require-hashes -r requirements.txt
 
 FROM build AS worker-packages
@@ -31,7 +31,7 @@ FROM base AS runtime
 # A new named volume takes the owner and mode of the folder that it is mounted on.
 RUN groupadd --gid 10001 ratoon \
     && useradd --uid 10001 --gid 10001 --create-home ratoon \
-    && install -d -o ratoon -g ratoon -m 0750 /keys /weights
+    && install -d -o ratoon -g ratoon -m 0750 /keys /signing /weights
 WORKDIR /home/ratoon
 USER 10001:10001
 

@@ -8,9 +8,10 @@ from hypothesis import settings
 from ratoon.config import Config
 from ratoon.stores import Stores
 from ratoon_edge.photo import decode
+from ratoon_gateway.server import serving
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import train_now
-from tests.harness import Plants, serving
+from tests.harness import Plants
 
 pytest_plugins = ["tests.servers"]
 

@@ -2,22 +2,20 @@
 
 import io
 import json
-import socket
 import subprocess
 import sys
-import threading
 import time
-from contextlib import contextmanager
 
 import httpx
-import uvicorn
+import numpy as np
 from PIL import Image
 
-from ratoon import class_folders, imports, jobs, projects, releases, status, tokens
+from ratoon import class_folders, imports, projects, publishing, releases, status, tokens
+from ratoon.sweep import sweep
 from ratoon.tables import Role
-from ratoon_gateway.app import create_app
+from ratoon_edge.model import Model
 from ratoon_sim import synthetic
-from ratoon_trainer.execution import execute
+from ratoon_trainer.execution import train_now, work_until_idle
 
 
 def ratoon(*arguments, check=True, **options):
@@ -53,17 +51,27 @@ def picture(content):
     return Image.open(io.BytesIO(content))
 
 
-@contextmanager
-def serving(stores):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(create_app(stores), log_config=None))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
+class Miscalculating(Model):
+    """A runtime that loads a model and gets its numbers wrong, as some phones' accelerators do."""
+
+    def probabilities(self, pixels):
+        return np.roll(super().probabilities(pixels), 1)
+
+
+class Meddler(httpx.BaseTransport):
+    """Real HTTP, except where `answer(request, response)` returns something else."""
+
+    def __init__(self, answer=lambda request, response: None, forward=True):
+        self.answer, self.forward, self.requests = answer, forward, []
+        self._wire = httpx.HTTPTransport(verify=False)
+
+    def handle_request(self, request):
+        self.requests.append(request)
+        response = self._wire.handle_request(request) if self.forward else None
+        return self.answer(request, response) or response
+
+    def downloads(self, kind="artifacts"):
+        return [request for request in self.requests if f"/{kind}/" in request.url.path]
 
 
 def latest(plants):
@@ -79,7 +87,8 @@ class Plants:
 
     def create(self, **settings):
         with self.stores.database.write() as session:
-            projects.create(session, self.name, settings, self.stores.clock())
+            project = projects.create(session, self.name, settings, self.stores.clock())
+            publishing.sign(self.stores, session, project)
         return self
 
     def set(self, **settings):
@@ -127,11 +136,22 @@ class Plants:
         return self.stores.models(self.name).get(latest(self).sha256)
 
     def work(self):
-        """Does here what a worker would do, and returns each job's result."""
-        results = []
-        while claim := jobs.claim_next(self.stores):
-            results.append(execute(self.stores, claim))
-        return results
+        """Does here what a worker would do, and returns the result of each job that is not a patch."""
+        return [result for result in work_until_idle(self.stores) if "patches" not in result]
+
+    def release(self):
+        """One more release, with its patches, from a few more photos."""
+        first = 1000 + 10 * self.status().observations["verified"]
+        self.verify(first // 10 % 4, range(first, first + 3))
+        result = train_now(self.stores, self.name, {"gate_tolerance": 1})
+        assert result["released"], result
+        return result["version"]
+
+    def manifest(self):
+        return self.as_("curator").get("manifest").json()
+
+    def sweep(self):
+        sweep(self.stores, lambda: None)
 
     def stored_objects(self):
         return [path for path in (self.stores.config.home / "objects").rglob("*") if path.is_file()]

@@ -32,7 +32,10 @@ def binary(*names):
     for name in names:
         if found := shutil.which(name, path=folders):
             return found
-    missing = f"{' or '.join(names)} is not on PATH or in .servers/bin"
+    unavailable(f"{' or '.join(names)} is not on PATH or in .servers/bin")
+
+
+def unavailable(missing):
     if os.environ.get("RATOON_TEST_NO_SKIP") == "1":
         pytest.fail(missing, pytrace=False)
     pytest.skip(missing)

@@ -8,6 +8,7 @@ from ratoon_cli.commands import (
     data,
     demo,
     experiment,
+    fleet,
     model,
     project,
     rollout,
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, services, data, run, model, status, experiment):
+for commands in (demo, services, data, run, model, status, experiment, fleet):
     app.add_typer(commands.app)
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")

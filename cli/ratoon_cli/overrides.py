@@ -16,3 +16,10 @@ def parse(words: list[str]) -> dict[str, object]:
             raise RatoonError(f"{word} has no value; write --increment-size 50, or increment_size=50")
         changes[name.lstrip("-").replace("-", "_")] = None if value in ("", "none") else value
     return changes
+
+
+def numbers(option: str, text: str) -> list[int]:
+    try:
+        return list(dict.fromkeys(int(word) for word in text.split(",")))
+    except ValueError as error:
+        raise RatoonError(f"{option} is {text!r}; give whole numbers with commas between") from error

@@ -82,6 +82,11 @@ def execute(stores: Stores, claim: Claim, show: Progress = lambda *_: None) -> d
         heartbeat.join()
 
 
+def work_until_idle(stores: Stores) -> list[dict[str, Any]]:
+    """Does in this process what a worker would, and returns each job's result."""
+    return [execute(stores, claim) for claim in iter(lambda: jobs.claim_next(stores), None)]
+
+
 def do_now(
     stores: Stores, name: str, queue: Callable[[Session, Project], Job], show: Progress = lambda *_: None
 ) -> dict[str, Any]:

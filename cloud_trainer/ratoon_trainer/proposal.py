@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-GROWTH = 2.0
+GROWTH = 1.5
 NEW_CLASS_SHARE = 0.2
 # The teacher has to be this far ahead of the release on recent photos, of which there have to be this many.
 TEACHER_LEAD = 0.1

@@ -13,7 +13,9 @@ from ratoon_trainer.network import Encoder
 
 # Stages up to this stride see edges and textures, which need no adapting, and cost the most to train.
 FROZEN_STRIDE = 8
-DISTILLATION_WEIGHT, LABEL_WEIGHT = 4.0, 1.5
+DISTILLATION_WEIGHT = 4.0
+# A teacher that gets nearly every label right has more to teach than the labels have.
+TRUSTED_TEACHER, LIGHT_LABELS, HEAVY_LABELS = 0.95, 0.3, 1.5
 LOGIT_SCALE, LABEL_SMOOTHING = 16.0, 0.1
 RIDGE, PROJECTION_SPREAD = 0.5, 0.02
 
@@ -21,8 +23,13 @@ RIDGE, PROJECTION_SPREAD = 0.5, 0.02
 class Student(nn.Module):
     """Projects its features onto the teacher's embedding, and classifies there against class prototypes."""
 
-    def __init__(self, encoder: Encoder, prototypes: Tensor) -> None:
+    def __init__(self, encoder: Encoder, wanted: Tensor, targets: Tensor, classes: int) -> None:
+        """`wanted` is the teacher's embedding of each photo, of length 1."""
         super().__init__()
+        sums = torch.zeros(classes, wanted.shape[1]).index_add(0, targets, wanted)
+        prototypes = functional.normalize(sums + 1e-4 * torch.randn_like(sums))
+        agreement = ((wanted[:4096] @ prototypes.T).argmax(dim=1) == targets[:4096]).float().mean()
+        self._label_weight = LIGHT_LABELS if agreement >= TRUSTED_TEACHER else HEAVY_LABELS
         self.encoder = encoder
         self.projection = nn.Linear(encoder.width, prototypes.shape[1])
         self.prototypes = nn.Parameter(prototypes)
@@ -40,7 +47,7 @@ class Student(nn.Module):
         embedding = functional.normalize(self.projection(self.encoder(batch.images)).float())
         logits = LOGIT_SCALE * embedding @ functional.normalize(self.prototypes).T
         labels = functional.cross_entropy(logits, batch.targets, label_smoothing=LABEL_SMOOTHING)
-        return DISTILLATION_WEIGHT * (1 - (embedding * wanted).sum(dim=1)).mean() + LABEL_WEIGHT * labels
+        return DISTILLATION_WEIGHT * (1 - (embedding * wanted).sum(dim=1)).mean() + self._label_weight * labels
 
     @torch.no_grad()
     def aim(self, batches: Iterable[Batch], wanted: Tensor) -> None:

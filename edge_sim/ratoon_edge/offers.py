@@ -34,10 +34,12 @@ def bucket(salt: str, device_id: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{salt}:{device_id}".encode()).digest()[:4]) % 100
 
 
-def choose(manifest: dict[str, Any], device_id: str, canary: bool, running: int, failed: int | None) -> Offer | None:
+def choose(
+    manifest: dict[str, Any], device_id: str, canary: bool, running: int, failed: Collection[int]
+) -> Offer | None:
     """None while the project has no model."""
     chosen = manifest
-    if (rollout := manifest.get("rollout")) and rollout["version"] != failed:
+    if (rollout := manifest.get("rollout")) and rollout["version"] not in failed:
         is_reached = canary or bucket(rollout["salt"], device_id) < rollout["percent"]
         if running == rollout["version"] or (is_reached and not rollout["paused"]):
             chosen = rollout

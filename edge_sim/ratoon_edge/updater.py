@@ -49,7 +49,7 @@ class Updater:
     def update(self, metered: bool) -> bool:
         """Says whether a model was installed."""
         offer, current = self._poll(), self._slots.current
-        if offer is None or offer.version == self._state.get("failed_version"):
+        if offer is None or offer.version in self._state.get("failed", []):
             return False
         if current and (current.version, current.sha256) == (offer.version, offer.artifact.sha256):
             return False
@@ -59,7 +59,7 @@ class Updater:
             self._load(content).self_test()
         except ModelError as error:
             # The bytes were right, so fetching them again would only spend the owner's data.
-            self._state.set(failed_version=offer.version, failure=str(error))
+            self._state.set(failed=[*self._state.get("failed", []), offer.version], failure=str(error))
             raise
         else:
             self._slots.install(offer.version, content)
@@ -69,9 +69,9 @@ class Updater:
 
     def _report(self) -> dict[str, str]:
         report = {VERSION_HEADER: str(self.version), CHANNEL_HEADER: self._channel}
-        if failed := self._state.get("failed_version"):
+        if failed := self._state.get("failed"):
             cause = " ".join(self._state.get("failure").encode("ascii", "replace").decode()[:200].split())
-            report |= {FAILED_HEADER: str(failed), FAILURE_HEADER: cause}
+            report |= {FAILED_HEADER: str(failed[-1]), FAILURE_HEADER: cause}
         return report
 
     def _report_now(self) -> None:
@@ -88,7 +88,7 @@ class Updater:
             self._client.forget_manifest()
             raise
         self._credentials.keep(pin)
-        canary, failed = self._channel == "canary", self._state.get("failed_version")
+        canary, failed = self._channel == "canary", self._state.get("failed", [])
         return offers.choose(manifest, self._state.get("id"), canary, self.version, failed)
 
     def _obtain(self, offer: Offer, metered: bool) -> bytes | None:

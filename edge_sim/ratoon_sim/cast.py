@@ -18,14 +18,12 @@ class Cast:
     stream: list[LabelledFile] = field(default_factory=list)
     unseen: list[LabelledFile] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-    labels_by_sha256: dict[str, str] = field(default_factory=dict)
 
 
 def divide(survey: Survey, seed: int) -> Cast:
     cast = Cast(skipped=survey.skipped)
     by_label = defaultdict(list)
-    for file, digest in survey.hashes.items():
-        cast.labels_by_sha256[digest] = file.label
+    for file in survey.hashes:
         by_label[file.label].append(file)
 
     rng = random.Random(seed)

@@ -1,14 +1,13 @@
 """A simulated curator, who knows each photo's true label and works through the API."""
 
-from collections.abc import Mapping
-
 import httpx
 
 
 class Curator:
-    def __init__(self, project_url: str, token: str, labels_by_sha256: Mapping[str, str]) -> None:
+    def __init__(self, project_url: str, token: str) -> None:
         self._http = httpx.Client(base_url=project_url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
-        self._labels = labels_by_sha256
+        # The true label of each photo, by its hash.
+        self.labels: dict[str, str] = {}
         self.reviewed = 0
         self.relabelled = 0
 
@@ -16,7 +15,7 @@ class Curator:
         """Reviews the oldest observations in the queue, and says how many there were."""
         items = self._http.get("review-queue", params={"limit": most}).raise_for_status().json()["items"]
         for item in items:
-            label = self._labels.get(item["sha256"])
+            label = self.labels.get(item["sha256"])
             decision = {"decision": "accept" if label else "reject"}
             if label and label != item["label"]:
                 decision["label"] = label

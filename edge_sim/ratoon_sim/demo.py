@@ -45,7 +45,7 @@ class Demo:
         cast = self._cast
         if len(cast.stream) < K * updates or not cast.unseen:
             raise Invalid("there are too few photos for a demo; give it at least 2 classes of 40")
-        self._first_release({"k": K, "strategy": "refit", **settings})
+        self._first_release({"k": K, "strategy": "refit", "rollout_stages": [], **settings})
         # The import is sealed already, so K - 1 more increments start the first of these runs.
         with self._stores.database.write() as session:
             size = len(cast.stream) // (K * updates - 1)
@@ -57,7 +57,7 @@ class Demo:
         try:
             with (
                 closing(Fleet(folder, self._url, key.token, devices, seed)) as fleet,
-                closing(Curator(self._url, token.token, cast.labels_by_sha256)) as curator,
+                closing(Curator(self._url, token.token)) as curator,
             ):
                 self._simulate(fleet, curator)
                 return self._report(fleet, curator)
@@ -82,10 +82,10 @@ class Demo:
             raise Invalid(f"the base photos gave no first release: {'; '.join(reasons)}")
 
     def _simulate(self, fleet: Fleet, curator: Curator) -> None:
-        stream, labels = self._cast.stream, sorted(set(self._cast.labels_by_sha256.values()))
+        stream, labels = self._cast.stream, sorted({file.label for file in self._cast.base})
         for tick in range(CAPTURE_TICKS + SETTLE_TICKS):
             for file in stream[tick::CAPTURE_TICKS] if tick < CAPTURE_TICKS else []:
-                fleet.capture(file.read(), file.label, labels)
+                curator.labels[fleet.capture(file.read(), file.label, labels)] = file.label
             fleet.tick(TICK)
             # Simulated days pass faster than a run trains, so the simulation waits for each.
             state = self._await_runs()
@@ -102,11 +102,10 @@ class Demo:
             state = self._status()
             if state.runs and (error := state.runs[0].error):
                 raise Unavailable(f"the run failed: {error}")
-            active = [run for run in state.runs if run.state in jobs.UNFINISHED]
-            if not active:
+            if not state.unfinished_jobs:
                 return state
-            stage = (active[-1].progress or {}).get("stage", "starting")
-            self._show(state.warnings[0] if state.warnings else f"run {active[-1].id}: {stage}", self._verified)
+            stage = (state.runs[0].progress or {}).get("stage", state.runs[0].state)
+            self._show(state.warnings[0] if state.warnings else f"run {state.runs[0].id}: {stage}", self._verified)
             time.sleep(0.25)
 
     def _status(self) -> Status:

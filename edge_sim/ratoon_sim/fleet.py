@@ -2,43 +2,63 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
+import httpx
+
+from ratoon.objects import sha256
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
+from ratoon_edge.model import Model
 from ratoon_sim.clock import SimulatedClock
-from ratoon_sim.link import Link, Profile
+from ratoon_sim.link import PROFILES, Link, Profile
 
 # How often a simulated person proposes the wrong label.
 MISTAKES = 0.1
 
 
 class Fleet:
+    """`load` gives device number n its runtime, which is where a simulation breaks some of them."""
+
     def __init__(
-        self, folder: Path, project_url: str, enrolment_key: str, size: int, seed: int, profile: Profile | None = None
+        self,
+        folder: Path,
+        project_url: str,
+        enrolment_key: str,
+        size: int,
+        seed: int,
+        profiles: Sequence[Profile] = (PROFILES["rural"],),
+        clock: SimulatedClock | None = None,
+        load: Callable[[int], Callable[[bytes], Model]] = lambda _: Model,
     ) -> None:
-        # The simulation starts in the past, so that no photo is taken in the server's future.
-        self.clock = SimulatedClock(system_clock() - timedelta(days=3 * 365))
+        self.clock = clock or SimulatedClock(system_clock())
         self.captured = 0
         self._rng = random.Random(seed)
-        self.links = [Link(profile or Profile(), self.clock, random.Random(f"{seed}/link/{n}")) for n in range(size)]
+        self._wire = httpx.HTTPTransport()
+        self.links = [
+            Link(profiles[n % len(profiles)], self.clock, random.Random(f"{seed}/link/{n}"), self._wire)
+            for n in range(size)
+        ]
         self.devices = [
             Device(
                 folder / f"device-{n}",
                 project_url,
                 enrolment_key=enrolment_key,
+                conditions=link.conditions,
+                load=load(n),
                 transport=link,
                 clock=self.clock,
-                rng=random.Random(f"{seed}/backoff/{n}"),
+                rng=random.Random(f"{seed}/device/{n}"),
             )
             for n, link in enumerate(self.links)
         ]
 
-    def capture(self, photo: bytes, label: str, labels: Sequence[str]) -> None:
-        """Somebody photographs a plant whose true label is `label`."""
-        self._rng.choice(self.devices).capture(
+    def capture(self, photo: bytes, label: str, labels: Sequence[str]) -> str:
+        """Somebody photographs a plant whose true label is `label`. Returns the hash of what will be sent."""
+        device = self._rng.choice(self.devices)
+        key = device.capture(
             photo,
             label=self._rng.choice(labels) if self._rng.random() < MISTAKES else label,
             label_source="user",
@@ -46,11 +66,14 @@ class Fleet:
             longitude=round(self._rng.uniform(104, 108), 5),
         )
         self.captured += 1
+        return sha256(device.outbox.get(key).photo)
 
-    def tick(self, step: timedelta) -> None:
+    def tick(self, step: timedelta, share: float = 1.0) -> None:
+        """Time passes, and this share of the devices' apps run."""
         self.clock.advance(step)
         for device in self.devices:
-            device.sync()
+            if self._rng.random() < share:
+                device.sync()
 
     def waiting(self) -> int:
         return sum(len(device.outbox.waiting()) for device in self.devices)
@@ -65,5 +88,4 @@ class Fleet:
         return sum((link.faults for link in self.links), Counter())
 
     def close(self) -> None:
-        for device in self.devices:
-            device.close()
+        self._wire.close()

@@ -10,6 +10,7 @@ from typing import cast
 import httpx
 
 from ratoon_edge.clock import Clock
+from ratoon_edge.policy import Conditions
 
 OFFLINE, WIFI, CELLULAR = "offline", "wifi", "cellular"
 
@@ -26,12 +27,20 @@ class Profile:
     wifi_faults: float = 0.25
 
 
+PROFILES = {
+    "rural": Profile(),
+    "town": Profile(offline_hours=1, online_hours=12, wifi_share=0.6, drop=0.02, lost_reply=0.01),
+    "remote": Profile(offline_hours=120, online_hours=24, wifi_share=0.1, drop=0.2, lost_reply=0.1),
+    "cellular": Profile(wifi_share=0),
+}
+
+
 class Link(httpx.BaseTransport):
-    def __init__(self, profile: Profile, clock: Clock, rng: random.Random) -> None:
+    def __init__(self, profile: Profile, clock: Clock, rng: random.Random, wire: httpx.BaseTransport) -> None:
         self._profile = profile
         self._clock = clock
         self._rng = rng
-        self._wire = httpx.HTTPTransport()
+        self._wire = wire
         self._kind, self._until = OFFLINE, clock()
         # Body bytes by (direction, kind of network), and faults by name.
         self.bytes: Counter[tuple[str, str]] = Counter()
@@ -61,8 +70,8 @@ class Link(httpx.BaseTransport):
         response.stream = self._carry(response, "down", kind)
         return response
 
-    def close(self) -> None:
-        self._wire.close()
+    def conditions(self) -> Conditions:
+        return Conditions(metered=self.kind() != WIFI)
 
     def _strikes(self, chance: float, kind: str) -> bool:
         return self._rng.random() < chance * (self._profile.wifi_faults if kind == WIFI else 1)

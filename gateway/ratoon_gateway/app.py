@@ -21,7 +21,7 @@ def create_app(stores: Stores) -> FastAPI:
     for module in (uploads, curation, delivery, identify, enrolment, admin, rollout, health):
         app.include_router(module.router)
     problems.install(app)
-    app.add_middleware(health.Timed)
+    app.add_middleware(health.Stamped)
     return app
 
 

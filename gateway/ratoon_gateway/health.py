@@ -5,6 +5,7 @@ import json
 import math
 import time
 from datetime import datetime
+from email.utils import formatdate
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, Gauge, Histogram, generate_latest
@@ -44,7 +45,9 @@ def metrics(stores: WithStores) -> Response:
     return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
 
-class Timed:
+class Stamped:
+    """Times each response, and dates it."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -55,6 +58,8 @@ class Timed:
             if message["type"] == "http.response.start":
                 route = getattr(scope.get("route"), "name", "other")
                 REQUESTS.labels(route, message["status"]).observe(time.perf_counter() - start)
+                date = formatdate(scope["app"].state.stores.clock().timestamp(), usegmt=True)
+                message["headers"] = [*message["headers"], (b"date", date.encode())]
             await send(message)
 
         await self._app(scope, receive, observe)

@@ -39,7 +39,7 @@ class LocalStack:
         self._local = {
             **dict.fromkeys(["0.0.0.0", "@postgres", "//valkey", "//s3", "//gateway"], LOOPBACK),
             **{"8000": gateway, "5432": postgres, "6379": valkey, "8333": self._weed_ports[0]},
-            **{"/keys": folder / "keys", "/data": folder / "objects"},
+            **{"/keys": folder / "keys", "/signing": folder / "signing", "/data": folder / "objects"},
         }
         (folder / "objects").mkdir()
 

@@ -59,7 +59,9 @@ def test_state_is_in_named_volumes_and_only_one_service_writes_keys(services):
         if not mount.get("read_only")
     }
     kept = {"secrets": "keys", "postgres": "database", "s3": "objects", "worker": "weights", "caddy": "certificates"}
-    assert writable == {(name, "volume", volume) for name, volume in kept.items()}
+    signers = [("worker", "signing"), ("sweep", "signing")]
+    assert [name for name, one in services.items() if "signing" in str(one.get("volumes"))] == ["sweep", "worker"]
+    assert writable == {(name, "volume", volume) for name, volume in [*kept.items(), *signers]}
 
 
 def test_no_secret_has_a_default(services):

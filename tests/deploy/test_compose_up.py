@@ -21,7 +21,7 @@ def test_up_seeds_the_demo_once_and_a_device_can_enrol(tmp_path, tiny):
             assert f"Ratoon is at {stack.url}," in printed["fleet"]
             seeded = ratoon("status", "synthetic-demo")
             assert seeded["version"] == 3
-            assert [run["request"]["trigger"] for run in seeded["runs"]] == ["increment", "increment", "manual"]
+            assert [run["trigger"] for run in seeded["runs"]] == ["increment", "increment", "manual"]
 
             advice = shlex.split(printed["fleet"].rpartition("docker compose exec")[2])
             admin = {"Authorization": f"Bearer {stack.execute(*advice).strip()}"}

@@ -29,7 +29,7 @@ def test_device_library_builds_alone(tmp_path):
     subprocess.run([binary("uv"), "build", "--wheel", "--out-dir", tmp_path, source], check=True)
     files, requirements = read_wheel(tmp_path)
     assert {name.partition("/")[0] for name in files} == {"ratoon_edge"}
-    assert set(requirements) == {"ai-edge-litert", "httpx", "numpy", "pillow", "pillow-heif"}
+    assert set(requirements) == {"ai-edge-litert", "bsdiff4", "httpx", "joserfc", "numpy", "pillow", "pillow-heif"}
 
 
 def test_only_the_workers_image_has_torch(tmp_path):

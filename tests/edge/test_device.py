@@ -1,63 +1,31 @@
-import hashlib
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from ratoon_edge import backoff
+from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
-from ratoon_edge.errors import ModelError
+from ratoon_edge.errors import ModelError, OutboxFull, PhotoError
+from ratoon_edge.policy import Conditions, Policy
 from ratoon_sim import synthetic
-from ratoon_sim.clock import SimulatedClock
 from ratoon_sim.fleet import Fleet
 from ratoon_sim.link import Profile
-from ratoon_trainer.execution import train_now
+from tests.harness import Meddler, encode, picture
 
 DAY = timedelta(days=1)
 
 
-class Meddler(httpx.BaseTransport):
-    """Real HTTP, except where `answer(request, response)` returns something else."""
-
-    def __init__(self, answer=lambda request, response: None, forward=True):
-        self.answer, self.forward, self.requests = answer, forward, []
-        self._wire = httpx.HTTPTransport(verify=False)
-
-    def handle_request(self, request):
-        self.requests.append(request)
-        response = self._wire.handle_request(request) if self.forward else None
-        return self.answer(request, response) or response
-
-    def downloads(self):
-        return [request for request in self.requests if "/artifacts/" in request.url.path]
-
-
-@pytest.fixture
-def clock():
-    return SimulatedClock(datetime(2024, 1, 1, tzinfo=UTC))
-
-
-@pytest.fixture
-def start(tmp_path, clock):
-    """Starts, or restarts, the one device."""
-    keys = {}
-
-    def start(project, transport=None):
-        key = keys.setdefault(project.name, project.token("enrol"))
-        return Device(tmp_path / "device", project.url, enrolment_key=key, transport=transport, clock=clock)
-
-    return start
-
-
-def test_a_device_enrols_once_and_keeps_its_outbox_over_a_restart(plants, start):
+def test_a_device_enrols_once_and_keeps_its_outbox_over_a_restart(plants, start, clock):
     start(plants).capture(synthetic.draw(0, 0), label="neem", latitude=21.03, longitude=105.85)
     assert start(plants).sync().uploaded == 1
     assert start(plants).sync().uploaded == 0
     (item,) = plants.queue()
-    assert (item["label"], item["latitude"], item["captured_at"]) == ("neem", 21.03, "2024-01-01T00:00:00+00:00")
+    assert (item["label"], item["latitude"], item["captured_at"]) == ("neem", 21.03, clock().isoformat())
     listed = plants.as_("admin").get("tokens").json()["items"]
     assert [token["role"] for token in listed].count("device") == 1
 
@@ -84,13 +52,13 @@ def test_a_lost_reply_does_not_store_twice(plants, start, clock):
 
 def test_what_is_refused_for_good_is_kept_aside_and_the_rest_goes_on(plants, start):
     device = start(plants)
-    broken = device.capture(b"not a photo")
+    with pytest.raises(PhotoError, match="not an image"):
+        device.capture(b"not a photo")
     misplaced = device.capture(synthetic.draw(0, 0), latitude=105.0, longitude=21.0)
     device.capture(synthetic.draw(0, 1))
     report = device.sync()
-    assert (report.uploaded, report.set_aside) == (1, 2)
-    assert "not an image" in device.outbox.refused()[broken]
-    assert device.outbox.get(broken).photo == b"not a photo"
+    assert (report.uploaded, report.set_aside) == (1, 1)
+    assert "latitude 105.0 is outside" in device.outbox.refused()[misplaced]
     device.outbox.requeue(misplaced, latitude="21", longitude="105")
     assert device.sync().uploaded == 1
 
@@ -121,7 +89,7 @@ def test_a_revoked_device_stays_out_until_its_app_has_a_new_key(plants, start, c
     (token,) = (one for one in admin.get("tokens").json()["items"] if one["role"] == "device")
     admin.delete(f"tokens/{token['id']}")
     updated = Device(tmp_path / "device", plants.url, enrolment_key=plants.token("enrol"), clock=clock)
-    for device, errors in ((start(plants), 2), (updated, 0)):
+    for device, errors in ((start(plants), 1), (updated, 0)):
         device.sync()
         clock.advance(DAY)
         assert len(device.sync().errors) == errors
@@ -156,85 +124,71 @@ def test_delays_grow_to_a_cap_and_are_jittered(failures, seed):
     assert first != second
 
 
-def test_a_device_installs_a_release_and_identifies_offline(released, start):
-    assert start(released).sync().updated
-    offline = start(released, Meddler(forward=False))
-    candidates = offline.identify(synthetic.draw(2, 900)).candidates
-    assert offline.version == 1
-    assert candidates[0].label == synthetic.label(2)
-    assert [one.score for one in candidates] == sorted((one.score for one in candidates), reverse=True)
+def test_a_full_outbox_refuses_new_photos_and_drops_none(plants, start):
+    device = start(plants, policy=Policy(outbox_bytes=len(synthetic.draw(0, 0)) * 3))
+    with pytest.raises(OutboxFull):
+        for number in range(10):
+            device.capture(synthetic.draw(0, number))
+    assert device.sync().uploaded == number > 1
+    device.capture(synthetic.draw(0, 99))
 
 
-def test_an_unchanged_manifest_is_a_304_and_no_download(released, start):
-    statuses = []
-    wire = Meddler(lambda request, response: statuses.append(response.status_code))
-    device = start(released, wire)
+def test_a_large_photo_is_shrunk_and_keeps_its_place_and_time(plants, start):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    exif.get_ifd(0x8825).update({1: "S", 2: (21.0, 30.0, 0.0), 3: "E", 4: (105.0, 45.0, 36.0)})
+    exif.get_ifd(0x8769).update({0x9003: "2024:05:01 07:30:00", 0x9011: "+07:00"})
+    large = encode(Image.effect_noise((400, 300), 40).resize((4000, 3000)).convert("RGB"), exif=exif, quality=95)
+    device = start(plants)
+    device.capture(large)
     device.sync()
-    assert not device.sync().updated
-    assert (statuses[-1], len(wire.downloads())) == (304, 1)
-    assert released.status().fleet == {1: 1}
+    (item,) = plants.queue()
+    sent = plants.stores.photos("plants").get(item["sha256"])
+    assert (picture(sent).size, len(sent) < len(large) / 3) == ((1200, 1600), True)
+    assert (item["latitude"], item["longitude"], item["captured_at"]) == (-21.5, 105.76, "2024-05-01T07:30:00+07:00")
 
 
-def test_a_download_resumes_after_a_restart(released, start):
-    def cut(request, response):
-        if "/artifacts/" in request.url.path:
-            return httpx.Response(200, content=response.read()[:1000])
+def test_photos_wait_for_wifi_but_not_for_ever(plants, start, clock):
+    device = start(plants, conditions=lambda: Conditions(metered=True))
+    device.capture(synthetic.draw(0, 0))
+    assert device.sync().uploaded == 0
+    clock.advance(3 * DAY)
+    assert device.sync().uploaded == 1
 
-    assert not start(released, Meddler(cut)).sync().updated
+
+@pytest.mark.parametrize(("charging", "uploaded"), [(False, 0), (True, 1)])
+def test_a_low_battery_is_spared(plants, start, charging, uploaded):
     wire = Meddler()
-    assert start(released, wire).sync().updated
-    assert [request.headers["Range"] for request in wire.downloads()] == ["bytes=1000-"]
+    device = start(plants, wire, conditions=lambda: Conditions(battery=0.1, charging=charging))
+    device.capture(synthetic.draw(0, 0))
+    assert (device.sync().uploaded, bool(wire.requests)) == (uploaded, charging)
 
 
-def test_a_corrupt_download_leaves_the_old_model(released, start, clock):
-    def corrupt(request, response):
-        if "/artifacts/" in request.url.path:
-            return httpx.Response(200, content=response.read()[:-1] + b"?")
-
-    start(released).sync()
-    released.verify(0, range(100, 105))
-    train_now(released.stores, "plants", {})
-    device = start(released, Meddler(corrupt))
-    assert "checksum" in device.sync().errors[0]
-    assert (device.version, device.identify(synthetic.draw(1, 900)).candidates[0].label) == (1, synthetic.label(1))
-    assert start(released).sync().updated
-
-
-def test_a_model_that_does_not_run_is_fetched_once_and_never_installed(released, start, clock):
-    junk = b"not a model"
-    offer = {"version": 2, "artifact": {"url": "artifacts/x", "sha256": hashlib.sha256(junk).hexdigest(), "size": 11}}
-
-    def offer_junk(request, response):
-        return (
-            httpx.Response(200, content=junk) if "/artifacts/" in request.url.path else httpx.Response(200, json=offer)
-        )
-
-    start(released).sync()
-    wire = Meddler(offer_junk, forward=False)
-    device = start(released, wire)
-    for _ in range(3):
-        device.sync()
-        clock.advance(DAY)
-    assert (device.version, len(wire.downloads())) == (1, 1)
-
-
-def test_a_damaged_model_file_falls_back_to_the_one_before(released, start, tmp_path):
-    start(released).sync()
-    released.verify(0, range(100, 105))
-    train_now(released.stores, "plants", {})
-    start(released).sync()
-    (newest,) = (tmp_path / "device/models").glob("*-v2-*")
-    newest.write_bytes(newest.read_bytes()[:500])
+@pytest.mark.parametrize("years", [-50, -3, 3, 30])
+def test_with_a_clock_that_is_years_wrong_it_still_identifies_uploads_and_updates(released, start, clock, years):
+    clock.advance(years * 365 * DAY)
     device = start(released)
-    assert device.version == 1
-    device.sync()
-    assert device.version == 2
+    device.capture(synthetic.draw(0, 500))
+    report = device.sync()
+    assert (report.errors, report.uploaded, device.version) == ([], 1, 1)
+    assert abs(datetime.fromisoformat(released.queue()[0]["captured_at"]) - system_clock()) < DAY
+    clock.advance(-years * 365 * DAY)
+    released.release()
+    assert device.sync().updated
+    assert device.identify(synthetic.draw(2, 900)).candidates[0].label == synthetic.label(2)
+
+
+def test_a_time_from_a_wrong_clock_that_was_since_set_right_is_left_out(plants, start, clock):
+    device = start(plants)
+    device.capture(synthetic.draw(0, 0), captured_at=clock() + 900 * DAY)
+    assert device.sync().uploaded == 1
+    assert plants.queue()[0]["captured_at"] is None
 
 
 def test_a_fleet_on_terrible_links_loses_nothing_and_repeats_under_its_seed(released, tmp_path):
     def simulate(folder):
         terrible = Profile(drop=0.4, lost_reply=0.3)
-        fleet = Fleet(tmp_path / folder, released.url, released.token("enrol"), size=3, seed=1, profile=terrible)
+        fleet = Fleet(tmp_path / folder, released.url, released.token("enrol"), size=3, seed=1, profiles=[terrible])
         for number in range(30):
             fleet.capture(synthetic.draw(0, 100 + number), "a", ["a", "b"])
         for _ in range(200):

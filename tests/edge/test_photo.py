@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from ratoon_edge.errors import PhotoError, PhotoTooLarge
-from ratoon_edge.photo import MAX_BYTES, decode, preview
+from ratoon_edge.photo import MAX_BYTES, check_size, decode, preview
 from ratoon_sim import synthetic
 from tests.harness import encode, picture
 
@@ -92,10 +92,9 @@ def test_too_many_pixels_are_refused_from_the_header_alone(side):
 
 
 def test_the_size_limit_is_exact():
-    photo = encode(UPRIGHT).ljust(MAX_BYTES, b"\0")
-    assert decode(photo, 8, 8).shape == (8, 8, 3)
+    check_size(MAX_BYTES)
     with pytest.raises(PhotoTooLarge, match="25 MB"):
-        decode(photo + b"\0", 8, 8)
+        check_size(MAX_BYTES + 1)
 
 
 @pytest.mark.skipif("RATOON_TEST_DATA" not in os.environ, reason="RATOON_TEST_DATA names no folder of real photos")

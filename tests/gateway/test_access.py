@@ -12,6 +12,9 @@ ALLOWED = {
     "get /observations/{id}/image": MEMBERS,
     "get /manifest": MEMBERS,
     "get /artifacts/{digest}.tflite": MEMBERS,
+    "get /manifest.jws": MEMBERS,
+    "get /key": MEMBERS,
+    "get /patches/{digest}.bsdiff": MEMBERS,
     "post /identify": MEMBERS,
     "get /review-queue": {"curator", "admin"},
     "post /observations/{id}/reviews": {"curator", "admin"},
@@ -80,7 +83,7 @@ def test_settings_change_by_route_all_or_none(plants):
     assert admin.patch("settings", json={"k": 5, "gate_rule": "meets_incumbent"}).json()["k"] == 5
     assert "k: " in admin.patch("settings", json={"precision": "fp16", "k": 0}).json()["detail"]
     assert "did you mean increment_size" in admin.patch("settings", json={"incrementsize": 1}).json()["detail"]
-    assert admin.get("settings").json().items() >= {"k": 5, "precision": "int8"}.items()
+    assert admin.get("settings").json().items() >= {"k": 5, "precision": "auto"}.items()
 
 
 def test_probes_and_metrics_name_no_project(plants):

@@ -5,9 +5,10 @@ from datetime import timedelta
 from ratoon import jobs
 from ratoon.sweep import sweep
 from ratoon_edge.clock import system_clock
+from ratoon_gateway.server import serving
 from ratoon_sim import synthetic
 from ratoon_sim.clock import SimulatedClock
-from tests.harness import Plants, serving
+from tests.harness import Plants
 
 
 def started_by(plants):

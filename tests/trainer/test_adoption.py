@@ -10,6 +10,9 @@ from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
 from ratoon_trainer import label_file
 from ratoon_trainer.execution import train_now
+from ratoon_trainer.export import foreign
+from ratoon_trainer.export.metadata import add_metadata
+from ratoon_trainer.runs import adopt
 from tests.harness import ratoon, ratoon_json
 
 LABELS = [synthetic.label(species) for species in range(8)]
@@ -50,7 +53,8 @@ def theirs(tmp_path_factory):
 @pytest.mark.parametrize("name", ["logits", "planes", "uint8", "int8"])
 def test_a_keras_model_is_adopted_and_runs_on_devices(plants, photo_folder, theirs, name):
     plants.import_folder(photo_folder)
-    result = ratoon_json("model", "import", "plants", theirs / f"{name}.tflite", "--labels", theirs / "labels.txt")
+    options = ["--labels", theirs / "labels.txt", *([] if "int8" in name else ["--normalisation", "0..1"])]
+    result = ratoon_json("model", "import", "plants", theirs / f"{name}.tflite", *options)
     assert (result["version"], result["top1"] >= 0.8, result["new_labels"]) == (1, True, LABELS[4:])
     candidates = Model(plants.artifact()).identify(synthetic.draw(1, 900)).candidates
     assert candidates[0].label == LABELS[1]
@@ -64,6 +68,16 @@ def test_a_float_model_of_unknown_scaling_is_not_guessed_at(plants, theirs):
     ratoon(*command, "--normalisation", "0..1")
     assert Model(plants.artifact()).identify(synthetic.draw(1, 900)).candidates[0].label == LABELS[1]
     assert "has a release already" in ratoon(*command, check=False).stderr
+
+
+def test_real_photos_settle_the_scaling_only_where_one_is_clearly_best():
+    assert adopt.clearly_best({"-1..1": 0.4, "0..1": 0.9, "0..255": 0.3}) == "0..1"
+    assert adopt.clearly_best({"-1..1": 0.85, "0..1": 0.9, "0..255": 0.3}) is None
+
+
+def test_the_scaling_is_read_from_metadata(theirs):
+    tagged = add_metadata((theirs / "logits.tflite").read_bytes(), "classify", [])
+    assert foreign.declared_normalisation(tagged) == [[127.5], [127.5]]
 
 
 def test_phones_keep_the_adopted_model_until_a_candidate_knows_all_its_classes(plants, tiny, photo_folder, theirs):

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from ratoon import jobs, projects
+from ratoon import jobs
 from ratoon.tables import Lane
 from ratoon_sim import synthetic
 from ratoon_trainer import proposal
@@ -16,7 +16,7 @@ RECENT = ["photo"] * 100
 
 @pytest.mark.parametrize(
     ("photos", "classes", "reason"),
-    [(1999, 59, None), (2000, 50, "photos have grown from 1000 to 2000"), (1100, 60, "classes have grown from 50")],
+    [(1499, 59, None), (1500, 50, "photos have grown from 1000 to 1500"), (1100, 60, "classes have grown from 50")],
 )
 def test_it_goes_deep_when_the_pool_has_grown_a_lot(photos, classes, reason):
     found = proposal.by_growth(LAST, photos, classes)
@@ -78,18 +78,16 @@ def test_with_nothing_new_train_takes_up_the_queued_deep_run(deep_queued):
     assert deep_queued.work() == []
 
 
-def test_a_teacher_that_is_no_better_costs_no_training(deep_queued):
+def test_a_teacher_that_is_no_better_costs_no_training(deep_queued, monkeypatch):
+    monkeypatch.setattr(proposal, "GROWTH", 10)
     plants = deep_queued
     plants.work()
     plants.set(increment_size=1000)
     for species in range(4):
         plants.verify(species, range(200, 200 + 30))
-    # Half of these are labelled at random, which neither network can get right.
+    # Half of these have the wrong label, which neither network can get right.
     for number in range(300, 340):
         plants.verify(number % 2, [number], label=synthetic.label(number // 2 % 2))
-    with plants.stores.database.write() as session:
-        job = jobs.latest(session, projects.find(session, "plants"), "deep")
-        job.result = job.result | {"proposal": job.result["proposal"] | {"photos": 110}}
     assert "recent photos right" in train_now(plants.stores, "plants", {})["deep"]["reason"]
     (result,) = plants.work()
     assert ("the teacher only" in result["reasons"][0], "next" in result) == (True, False)

@@ -52,7 +52,7 @@ def test_the_papers_strategies_get_the_papers_settings():
         8,
         3,
     )
-    assert runner.settings_for("auto", {}).precision == "int8"
+    assert runner.settings_for("auto", {}).precision == "auto"
 
 
 def test_an_interrupted_experiment_resumes_and_reports(folder, tiny, tmp_path):

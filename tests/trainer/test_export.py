@@ -1,38 +1,49 @@
 import io
 import json
+import os
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import scipy.special
 import torch
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from ratoon.objects import Folder, Shelf
 from ratoon.settings import Settings
 from ratoon.taxa import Class
+from ratoon_edge.errors import ModelError
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
 from ratoon_edge.runtime import Graph
 from ratoon_sim import synthetic
 from ratoon_trainer import export, network
-from ratoon_trainer.candidate import Head
+from ratoon_trainer.candidate import Spec
+from ratoon_trainer.export import convert
+from ratoon_trainer.export.equalise import equalise
 from ratoon_trainer.export.head import write_head
 from ratoon_trainer.pool import Photos, Pool, Sample
 from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.task import Classify
+from tests.harness import Miscalculating
+from tests.servers import binary, unavailable
 
-TAXA = [Class(7, "Sả"), Class(3, "neem", "toxic"), Class(9, "mint")]
+TAXA = [Class(7, "Sả", names={"en": "lemongrass"}), Class(3, "neem", "toxic"), Class(9, "mint")]
 PIXELS = np.stack([decode(synthetic.draw(number % 3, 900 + number), 32, 32) for number in range(30)])
 
 
-@pytest.fixture(scope="module", params=["int8", "fp16"])
-def candidate(request, tiny, tmp_path_factory):
+@pytest.fixture(scope="module")
+def pool(tmp_path_factory):
     shelf = Shelf(Folder(tmp_path_factory.mktemp("objects")), "test")
     samples = [Sample(shelf.put(synthetic.draw(number % 3, number)), number % 3) for number in range(60)]
-    pool = Pool(samples, [], 3, Photos(shelf.get), shelf)
+    return Pool(samples, [], 3, Photos(shelf.get), shelf)
+
+
+@pytest.fixture(scope="module", params=["int8", "fp16"])
+def candidate(request, tiny, pool):
     return strategy_for(Settings(**tiny, strategy="refit", precision=request.param)).update(None, pool, Classify())
 
 
@@ -65,7 +76,6 @@ def test_only_an_int8_models_last_two_tensors_are_float(candidate, file):
 def test_the_exported_encoder_agrees_with_torch(candidate):
     with torch.no_grad():
         expected = network.restore(candidate.spec, candidate.read("weights")).eval()(torch.tensor(PIXELS)).numpy()
-    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
     graph = Graph(candidate.read("encoder"))
     features = np.stack([graph.dequantise(graph.run(one)) for one in PIXELS])
     error = np.linalg.norm(features - expected) / np.linalg.norm(expected)
@@ -74,7 +84,7 @@ def test_the_exported_encoder_agrees_with_torch(candidate):
 
 def test_the_written_head_gives_the_solved_probabilities(candidate, file):
     graph, model, head = Graph(candidate.read("encoder")), Model(file), candidate.head
-    logits = np.stack([graph.dequantise(graph.run(one)) for one in PIXELS]) @ head.weight.T + head.bias
+    logits = head.outputs(np.stack([graph.dequantise(graph.run(one)) for one in PIXELS]))
     scores = np.stack([model.probabilities(one) for one in PIXELS])
     np.testing.assert_allclose(scores, scipy.special.softmax(logits, axis=1), atol=0.04)
     assert 0 < scores.min() < 1 / 256
@@ -89,9 +99,72 @@ def test_a_toxic_species_is_warned_of_while_it_is_plausible(file):
 
 def test_write_head_replaces_and_grows_a_head(candidate):
     encoder, head = candidate.read("encoder"), candidate.head
-    smaller = Head(head.weight[:2], head.bias[:2], head.span)
+    smaller = replace(head, weight=head.weight[:2], bias=head.bias[:2])
     assert Graph(write_head(encoder, smaller)).outputs == 2
     assert write_head(write_head(encoder, smaller), head) == write_head(encoder, head)
+
+
+def test_equalising_changes_no_output_but_evens_out_the_channels(tiny):
+    encoder = network.pretrained(Spec(tiny["backbone"], 32), tiny["backbone_weights"]).eval()
+    with torch.no_grad():
+        for part in (encoder.backbone.conv1[1].weight, encoder.backbone.conv1[1].bias):
+            part[0] *= 200
+        encoder.backbone.conv1[3].weight[:, 0] /= 200
+        expected = encoder(torch.tensor(PIXELS)).numpy()
+    plain = convert._convert(encoder, 32)
+    even = equalise(plain, list(PIXELS))
+    run = Interpreter(model_content=even).get_signature_runner()
+    (found,) = run(image=PIXELS[:1].astype(np.float32)).values()
+    np.testing.assert_allclose(found, expected[:1], atol=1e-3)
+
+    def int8_error(content):
+        graph = Graph(convert._int8(content, list(PIXELS), 1))
+        return np.linalg.norm(np.stack([graph.dequantise(graph.run(one)) for one in PIXELS]) - expected)
+
+    assert int8_error(even) < int8_error(plain) / 2
+
+
+@pytest.mark.parametrize(("outlier", "input_type"), [(1, np.uint8), (1e4, np.float32)])
+def test_only_an_encoder_that_int8_ruins_goes_out_in_fp16(tiny, pool, outlier, input_type):
+    spec = Spec(tiny["backbone"], 32)
+    encoder = network.pretrained(spec, tiny["backbone_weights"])
+    # One large constant feature leaves the others no steps of the output's grid.
+    encoder.backbone.layer4[-1].bn2.bias.data[0] = outlier
+    content = convert.export_encoder(encoder, spec, pool).read("encoder")
+    assert Interpreter(model_content=content).get_input_details()[0]["dtype"] == input_type
+
+
+def test_the_self_test_passes_on_other_kernels_and_fails_on_wrong_numbers(file):
+    model = Model(file)
+    model._interpreter = Interpreter(model_content=file, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    model._interpreter.allocate_tensors()
+    model.self_test()
+    with pytest.raises(ModelError, match="self-test"):
+        Miscalculating(file).self_test()
+
+
+MEDIAPIPE = """
+import json, sys, numpy as np, mediapipe as mp
+from mediapipe.tasks.python import BaseOptions, vision
+options = vision.ImageClassifierOptions(BaseOptions(model_asset_path=sys.argv[1]), display_names_locale="en")
+with vision.ImageClassifier.create_from_options(options) as classifier:
+    found = [classifier.classify(mp.Image(mp.ImageFormat.SRGB, one)).classifications[0] for one in np.load(sys.argv[2])]
+print(json.dumps([{one.category_name: [one.score, one.display_name] for one in each.categories} for each in found]))
+"""
+
+
+def test_mediapipe_loads_the_artifact_and_agrees_with_the_device_library(file, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(file)
+    np.save(tmp_path / "pixels.npy", PIXELS)
+    # MediaPipe reports its use to its maker, so it runs with no network.
+    offline = [binary("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    if subprocess.run([*offline, "true"]).returncode:
+        unavailable("this system lets no process leave the network")
+    command = [*offline, sys.executable, "-c", MEDIAPIPE, tmp_path / "model.tflite", tmp_path / "pixels.npy"]
+    theirs, model = json.loads(subprocess.run(command, capture_output=True, check=True).stdout), Model(file)
+    scores = [[each[label][0] for label in model.labels] for each in theirs]
+    np.testing.assert_allclose(scores, [model.probabilities(one) for one in PIXELS], atol=0.02)
+    assert [theirs[0][label][1] for label in model.labels] == ["lemongrass", "neem", "mint"]
 
 
 TENSORFLOW = """

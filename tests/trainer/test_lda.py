@@ -2,8 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.covariance import shrunk_covariance
+from sklearn.metrics.pairwise import cosine_similarity
 
 from ratoon_trainer import lda
+from ratoon_trainer.candidate import Head
 from ratoon_trainer.task import Classify
 
 
@@ -22,8 +24,7 @@ def gathered(*batches, classes=4, width=6):
 
 
 def assert_same_head(first, second):
-    for ours, theirs in zip(lda.solve(first), lda.solve(second), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-8)
+    np.testing.assert_allclose(lda.solve(first).weight, lda.solve(second).weight, atol=1e-8)
 
 
 @given(st.integers(0, 1000), st.integers(1, 9))
@@ -41,22 +42,20 @@ def test_taking_photos_out_equals_never_having_had_them(seed, kept):
     assert_same_head(withdrawn, gathered((features[:kept], targets[:kept])))
 
 
-def test_logits_are_mahalanobis_distances_under_the_shrunk_covariance():
+def test_logits_are_cosines_under_the_shrunk_covariance():
     features, targets = data(0)
     means = np.stack([features[targets == one].mean(axis=0) for one in range(4)])
-    precision = np.linalg.inv(shrunk_covariance(np.cov((features - means[targets]).T, bias=True), lda.SHRINKAGE))
-    offsets = features[:, None] - means
-    expected = -0.5 * np.einsum("ncd,de,nce->nc", offsets, precision, offsets)
-    weight, bias = lda.solve(gathered((features, targets)))
-    logits = features @ weight.T + bias
+    covariance = shrunk_covariance(np.cov((features - means[targets]).T, bias=True), lda.SHRINKAGE)
+    whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
+    expected = cosine_similarity(features @ whiten, means @ whiten) * np.linalg.norm(features @ whiten, axis=1)[:, None]
+    logits = features @ lda.solve(gathered((features, targets))).weight.T
     np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=1e-4)
 
 
 def test_scores_are_scaled_to_how_often_they_are_right():
     features, targets = data(1, photos=4200, width=100, noise=5.0)
-    weight, bias = Classify().solve(
-        gathered((features[:200], targets[:200]), width=100), features[200:1200], targets[200:1200]
-    )
-    odds = np.exp(features[1200:] @ weight.T + bias)
+    weight = lda.solve(gathered((features[:200], targets[:200]), width=100)).weight
+    head = Classify().calibrate(Head(weight, np.zeros(4)), features[200:1200], targets[200:1200])
+    odds = np.exp(head.outputs(features[1200:]))
     confidence = (odds.max(axis=1) / odds.sum(axis=1)).mean()
     assert abs(confidence - (odds.argmax(axis=1) == targets[1200:]).mean()) < 0.04

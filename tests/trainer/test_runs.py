@@ -160,17 +160,18 @@ def test_an_admin_overrides_a_refusal_on_the_record(released):
 
 
 def test_a_toxic_species_newly_taken_for_another_holds_the_release(released):
-    # A toxic species with too few photos to enter the model, which look just like another's.
-    released.set(k=100, gate_tolerance=1, min_class_photos=10)
-    released.verify(0, range(100, 105), label="hemlock")
+    # A toxic species with too few photos to enter the model, and a new herb that looks just like it.
+    released.set(k=100, gate_tolerance=1, min_class_photos=12)
+    released.verify(5, range(200, 209), label="hemlock")
+    released.verify(5, range(40), label="a new herb")
     ratoon("taxon", "set", "plants", "Hemlock", "--toxicity", "toxic")
-    assert train_now(released.stores, "plants", {})["released"], "the incumbent makes the same mistake"
-    released.verify(5, range(105), label="a new herb")
-    released.verify(5, range(200, 208), label="hemlock")
-    result = train_now(released.stores, "plants", {"min_class_photos": 20})
+    # The incumbent takes it for another species too, but that one is marked toxic, so its answer is a warning.
+    for species in range(4):
+        released.as_("admin").patch("taxa", json={"name": synthetic.label(species), "toxicity": "toxic"})
+    result = train_now(released.stores, "plants", {})
     assert (result["released"], result["gate"]["held"]) == (False, True)
     assert "held for an admin" in released.status().warnings[0]
-    assert ratoon_json("run", "override", "plants", result["run"], "--reason", "checked")["version"] == 3
+    assert ratoon_json("run", "override", "plants", result["run"], "--reason", "checked")["version"] == 2
 
 
 def test_training_that_diverges_is_an_error_and_no_model(plants, tiny, photo_folder):

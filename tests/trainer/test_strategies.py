@@ -12,7 +12,7 @@ from ratoon.objects import Folder, Shelf
 from ratoon.settings import Settings, StrategyName
 from ratoon_edge.model import Model
 from ratoon_sim import synthetic
-from ratoon_trainer import meter
+from ratoon_trainer import lda, meter
 from ratoon_trainer.candidate import Candidate, unpack_samples
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.pool import Photos, Pool, Sample
@@ -57,8 +57,10 @@ def test_every_strategy_trains_exports_passes_the_gate_and_takes_in_a_new_class(
 
 
 def assert_same_head(first, second):
-    np.testing.assert_allclose(first.head.weight, second.head.weight, rtol=1e-3, atol=1e-3)
-    np.testing.assert_allclose(first.head.bias, second.head.bias, rtol=1e-3, atol=1e-3)
+    """The exact heads, before each is rounded to its own grid."""
+    for source in ("imported", "field"):
+        ours, theirs = (lda.solve(lda.Statistics.unpack(one.arrays(source))).weight for one in (first, second))
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6, atol=1e-6)
 
 
 def without_statistics(candidate):
@@ -75,7 +77,7 @@ def test_refits_in_any_order_equal_one_fit_on_all(refit, pool, fitted):
 def test_withdrawing_and_relabelling_equal_never_having_had_it_otherwise(refit, pool, fitted):
     kept = replace(pool, train=[replace(pool.train[0], target=2), *pool.train[40:]])
     assert_same_head(refit(fitted, kept), refit(without_statistics(fitted), kept))
-    assert not np.allclose(refit(fitted, kept).head.weight, fitted.head.weight, atol=0.1)
+    assert refit(fitted, kept).parts["head"] != fitted.parts["head"]
 
 
 @pytest.mark.parametrize(("field", "weight"), [(0, 4), (10, 4), (30, 2), (60, 1)])

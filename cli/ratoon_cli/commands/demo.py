@@ -1,9 +1,6 @@
 """`ratoon demo`"""
 
-import os
 import re
-import signal
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -15,16 +12,14 @@ import typer
 
 from ratoon_cli import overrides, processes
 from ratoon_cli.commands.services import LISTENING
-from ratoon_cli.terminal import AsJson, note, print_json, print_table, progress
+from ratoon_cli.scratch import SYNTHETIC_NOTE, cast_photos, scratch_home
+from ratoon_cli.terminal import AsJson, print_json, print_table, progress
 from ratoon_edge.errors import RatoonError
 
 if TYPE_CHECKING:
     from ratoon.stores import Stores
 
 app = typer.Typer()
-
-SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS = 6, 50
-SYNTHETIC_NOTE = "The photos are synthetic drawings, so their accuracy says nothing about real plants."
 
 
 @app.command()
@@ -36,18 +31,10 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole loop in a scratch home, with a simulated fleet and curator."""
-    from ratoon.config import Config
     from ratoon.stores import Stores
 
-    # An exit, unlike the default, stops the server and removes the scratch home.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    # The scratch home must never reach an operator's real stores.
-    for name in [name for name in os.environ if name.upper().startswith("RATOON_") and name != "RATOON_THREADS"]:
-        del os.environ[name]
-    with tempfile.TemporaryDirectory(prefix="ratoon-demo-") as scratch:
-        os.environ.update(RATOON_HOME=f"{scratch}/home", RATOON_SWEEP_SECONDS="1")
-        with Stores(Config()) as stores, _server(Path(scratch) / "server.log") as url:
-            report = play(stores, url, "demo", photos, setting or [], devices=devices, updates=4, seed=seed)
+    with scratch_home() as scratch, Stores() as stores, _server(scratch / "server.log") as url:
+        report = play(stores, url, "demo", photos, setting or [], devices=devices, updates=4, seed=seed)
     if as_json:
         print_json(report)
     else:
@@ -67,15 +54,10 @@ def play(
     updates: int,
     seed: int,
 ) -> dict[str, Any]:
-    from ratoon import class_folders, survey
-    from ratoon_sim import cast, synthetic
     from ratoon_sim.demo import Demo
 
     with tempfile.TemporaryDirectory(prefix="ratoon-fleet-") as scratch, progress() as show:
-        if photos is None:
-            note(SYNTHETIC_NOTE)
-        folder = photos or synthetic.write_folder(Path(scratch) / "photos", SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS)
-        divided = cast.divide(survey.survey(*class_folders.scan(folder), show), seed)
+        divided = cast_photos(photos, Path(scratch), seed, show)
         loop = Demo(stores, url, name, divided, lambda stage, done: show(stage, done, len(divided.stream)))
         report = loop.run(Path(scratch), devices, updates, seed, overrides.parse(settings))
     return {"synthetic": photos is None, **report}

@@ -9,7 +9,6 @@ import typer
 
 from ratoon_cli import overrides
 from ratoon_cli.terminal import AsJson, note, print_json, print_table, progress
-from ratoon_edge.errors import RatoonError
 
 app = typer.Typer()
 
@@ -69,8 +68,8 @@ def experiment(
         found = runner.run(
             path,
             names,
-            ks=_numbers("--k", k),
-            seeds=_numbers("--seeds", seeds),
+            ks=overrides.numbers("--k", k),
+            seeds=overrides.numbers("--seeds", seeds),
             schedule=schedule,
             shared=shared,
             folder=steps,
@@ -105,10 +104,3 @@ def experiment(
             for row in found["summary"]
         ],
     )
-
-
-def _numbers(option: str, text: str) -> list[int]:
-    try:
-        return list(dict.fromkeys(int(word) for word in text.split(",")))
-    except ValueError as error:
-        raise RatoonError(f"{option} is {text!r}; give whole numbers with commas between") from error

@@ -83,9 +83,7 @@ def _sweep(stores: "Stores") -> None:
 
 
 def _listen(host: str, port: int, beside: AbstractContextManager[None]) -> None:
-    import uvicorn
-
-    from ratoon_gateway.app import create_app
+    from ratoon_gateway.server import server
 
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -93,7 +91,6 @@ def _listen(host: str, port: int, beside: AbstractContextManager[None]) -> None:
         raise RatoonError(f"cannot listen on {host}:{port}: {error.strerror}; try another --port") from error
     with listener, _start() as stores:
         stores.objects.check()
-        config = uvicorn.Config(create_app(stores), log_config=None, access_log=False, timeout_graceful_shutdown=10)
         with beside:
             note(f"{LISTENING}http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-            uvicorn.Server(config).run([listener])
+            server(stores).run([listener])

@@ -72,13 +72,17 @@ def _find_normalisation(original: bytes, classes: list[Class], data: Snapshot, p
     if len(rows := rows[:TRIAL_PHOTOS]) >= 20:
         models = [foreign.conform(original, name, len(classes)) for name in NORMALISATIONS]
         scores = _top1([add_metadata(model, "classify", classes) for model in models], rows, photos)
-        second, first = sorted(scores)[-2:]
-        if first - second >= 0.1:
-            return list(NORMALISATIONS)[scores.index(first)]
+        if best := clearly_best(dict(zip(NORMALISATIONS, scores, strict=True))):
+            return best
     raise Invalid(
         "the model takes floats, and neither its metadata nor the project's photos tell how pixels are scaled;"
         f" give --normalisation {'|'.join(NORMALISATIONS)}"
     )
+
+
+def clearly_best(accuracies: dict[str, float]) -> str | None:
+    second, first = sorted(accuracies, key=accuracies.__getitem__)[-2:]
+    return first if accuracies[first] - accuracies[second] >= 0.1 else None
 
 
 def _top1(artifacts: list[bytes], rows: list[Row], photos: Photos) -> list[float]:

@@ -74,8 +74,7 @@ class Deep(Refit):
         rng, loader = random.Random(seed), Loader(pool.photos, spec.image_size)
         # What all of a project's photos share tells none of them apart, so it is taken out of the target.
         wanted = functional.normalize(embeddings - embeddings.mean(dim=0))
-        sums = torch.zeros(pool.classes, wanted.shape[1]).index_add(0, torch.from_numpy(targets(samples)), wanted)
-        student = Student(encoder, functional.normalize(sums + 1e-4 * torch.randn_like(sums)))
+        student = Student(encoder, wanted, torch.from_numpy(targets(samples)), pool.classes)
         wanted, rows = wanted.to(device()), {sample.photo: row for row, sample in enumerate(samples)}
 
         def loss(batch: Batch) -> Tensor:

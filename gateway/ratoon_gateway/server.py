@@ -1,0 +1,33 @@
+"""Runs the gateway under uvicorn."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from ratoon.stores import Stores
+from ratoon_gateway.app import create_app
+
+
+def server(stores: Stores) -> uvicorn.Server:
+    # The app writes Date itself, from the stores' clock, since devices go by it.
+    options = uvicorn.Config(
+        create_app(stores), log_config=None, access_log=False, date_header=False, timeout_graceful_shutdown=10
+    )
+    return uvicorn.Server(options)
+
+
+@contextmanager
+def serving(stores: Stores) -> Iterator[str]:
+    """On a thread and a free loopback port, sharing the caller's clock. Yields the URL."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        running = server(stores)
+        thread = threading.Thread(target=running.run, args=[[listener]])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            running.should_exit = True
+            thread.join()
