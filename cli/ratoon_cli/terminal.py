@@ -67,6 +67,8 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
         def show(stage: str, done: int, total: int) -> None:
             nonlocal logged
+            if total != bar.tasks[task].total or done < bar.tasks[task].completed:
+                bar.reset(task)  # The pace of one count says nothing of the next.
             bar.update(task, description=stage, completed=done, total=total)
             if not live and time.monotonic() - logged > LOG_SECONDS:
                 logged = time.monotonic()

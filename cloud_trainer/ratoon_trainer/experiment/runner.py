@@ -94,7 +94,7 @@ def _in_processes(
                     break
                 with contextlib.suppress(queue.Empty):
                     stage, done, total = reports.get(timeout=0.2)
-                    progress(f"[{len(arms) - len(unfinished)}/{len(arms)}] {stage}", done, total)
+                    progress(f"{stage} {done / max(total, 1):.0%}; strategies", len(arms) - len(unfinished), len(arms))
             return [future.result() for future in futures]
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
