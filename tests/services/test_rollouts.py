@@ -16,7 +16,7 @@ from ratoon_trainer.execution import train_now
 from tests.harness import Meddler, Miscalculating, latest, ratoon, ratoon_json
 
 DAY = timedelta(days=1)
-PERFECT = Profile(offline_hours=1e-9, online_hours=1e9, wifi_share=1, drop=0, lost_reply=0)
+PERFECT = Profile(offline_hours=1e-9, online_hours=1e6, wifi_share=1, drop=0, lost_reply=0)
 
 
 @pytest.mark.parametrize(

@@ -6,22 +6,27 @@ import numpy as np
 from PIL import Image
 
 from ratoon_edge.model import rank
-from ratoon_edge.photo import decode
 from ratoon_edge.runtime import Graph
 
-BLOCKS = 8
-CHECKED = 5
-# Honest int8 kernels differ in their last bit, and that adds up over the layers.
-FACTOR, SLACK = 3.0, 0.02
+PICTURES, CHECKED = 16, 5
+# Honest int8 kernels differ in their last bit, and that adds up over the layers. Slack is a share of the best score.
+FACTOR, SLACK = 2.0, 0.15
 
 
 def self_test(model: bytes) -> tuple[bytes, dict[str, object]]:
     """A PNG of the model's own input size, so that no resampling is involved, and what the model should say of it."""
     graph = Graph(model)
-    colours = np.random.default_rng(0).integers(256, size=(BLOCKS, BLOCKS, 3), dtype=np.uint8)
-    picture = io.BytesIO()
-    Image.fromarray(colours).resize((graph.width, graph.height), Image.Resampling.NEAREST).save(picture, "PNG")
-    scores = graph.run(decode(picture.getvalue(), graph.width, graph.height))
+    # The one with the most decided answer, since a broken runtime could match a flat one.
+    picture = max((_blocks(seed, graph) for seed in range(PICTURES)), key=lambda one: graph.run(np.asarray(one)).max())
+    scores = graph.run(np.asarray(picture)).astype(float).round(6)
     best = rank(scores)[:CHECKED]
-    expected = {"indices": best.tolist(), "scores": [round(float(score), 6) for score in scores[best]]}
-    return picture.getvalue(), expected | {"factor": FACTOR, "slack": SLACK}
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    expected = {"indices": best.tolist(), "scores": scores[best].tolist()}
+    return file.getvalue(), expected | {"factor": FACTOR, "slack": round(SLACK * scores.max(), 6)}
+
+
+def _blocks(seed: int, graph: Graph) -> Image.Image:
+    side = 2 ** (seed % 4 + 1)
+    colours = np.random.default_rng(seed).integers(256, size=(side, side, 3), dtype=np.uint8)
+    return Image.fromarray(colours).resize((graph.width, graph.height), Image.Resampling.NEAREST)
