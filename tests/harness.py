@@ -136,8 +136,8 @@ class Plants:
         return self.stores.models(self.name).get(latest(self).sha256)
 
     def work(self):
-        """Does here what a worker would do, and returns the result of each job that is not a patch."""
-        return [result for result in work_until_idle(self.stores) if "patches" not in result]
+        """Does here what a worker would do, and returns the result of each run."""
+        return [result for result in work_until_idle(self.stores) if "released" in result]
 
     def release(self):
         """One more release, with its patches, from a few more photos."""

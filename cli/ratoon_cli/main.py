@@ -10,6 +10,7 @@ from ratoon_cli.commands import (
     experiment,
     fleet,
     model,
+    people,
     project,
     rollout,
     run,
@@ -32,6 +33,8 @@ for commands in (demo, services, data, run, model, status, experiment, fleet):
     app.add_typer(commands.app)
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")
+app.add_typer(people.curators, name="curator")
+app.add_typer(people.contributors, name="contributor")
 app.add_typer(taxon.app, name="taxon")
 app.add_typer(run.runs, name="run")
 app.add_typer(rollout.app, name="rollout")

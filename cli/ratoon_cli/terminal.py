@@ -22,6 +22,10 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2))
 
 
+def report(document: object, text: str, as_json: bool) -> None:
+    print(json.dumps(document, indent=2) if as_json else text)
+
+
 def user() -> str:
     """Who is giving a command, for the record."""
     try:

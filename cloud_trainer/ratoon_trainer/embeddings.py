@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ratoon.objects import Shelf, sha256
+from ratoon.objects import Objects, Shelf, sha256
 from ratoon_edge.runtime import Graph
 from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate
@@ -64,19 +64,35 @@ class Embeddings:
         missing = list(dict.fromkeys(sample.photo for sample in samples if sample not in self))
         shards = chunks(self._compute(missing), SHARD_ROWS)
         for names, rows in zip(chunks(missing, SHARD_ROWS), shards, strict=True):
-            self._store(names, np.stack(rows))
-
-    def _store(self, names: list[str], rows: Rows) -> None:
-        listing = "\n".join(names).encode()
-        shard = f"{self._folder}/{sha256(listing)}"
-        content = io.BytesIO()
-        np.save(content, rows)
-        self._objects.put(shard, content.getvalue())
-        self._objects.put(f"{shard}.photos", listing)
-        self._index(shard, names)
+            self._index(_store(self._objects, self._folder, names, np.stack(rows)), names)
 
     def _index(self, shard: str, names: list[str]) -> None:
         self._places.update((name, (shard, row)) for row, name in enumerate(names))
+
+
+def erase(shelf: Shelf, photos: set[str]) -> None:
+    """Rewrites every shard that holds any of these photos."""
+    objects = shelf.objects
+    for key in (key for key in objects.keys(f"{shelf.prefix}/embeddings") if key.endswith(".photos")):
+        names, shard = objects.get(key).decode().split(), key.removesuffix(".photos")
+        kept = [row for row, name in enumerate(names) if name not in photos]
+        if len(kept) == len(names):
+            continue
+        if kept:
+            rows = np.load(io.BytesIO(objects.get(shard)))[kept]
+            _store(objects, shard.rpartition("/")[0], [names[row] for row in kept], rows)
+        objects.delete(key)
+        objects.delete(shard)
+
+
+def _store(objects: Objects, folder: str, names: list[str], rows: Rows) -> str:
+    listing = "\n".join(names).encode()
+    shard = f"{folder}/{sha256(listing)}"
+    content = io.BytesIO()
+    np.save(content, rows)
+    objects.put(shard, content.getvalue())
+    objects.put(f"{shard}.photos", listing)
+    return shard
 
 
 def exported_embeddings(candidate: Candidate, photos: Photos) -> Embeddings:

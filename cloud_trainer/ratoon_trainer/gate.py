@@ -1,5 +1,6 @@
 """The verdict on a candidate: a pure function of what each exported file answered on the same holdout photos."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Literal
@@ -21,6 +22,7 @@ ESTABLISHED_LOSS = 0.05
 # Five photos, all lost, are the fewest that a sign test can find significant.
 MIN_ESTABLISHED = 5
 CONFIDENT = 0.5
+SHOWN = 5
 
 Outcome = Literal["passed", "failed", "held", "untested"]
 
@@ -67,6 +69,10 @@ class Verdict(Accuracy):
     best_version: int | None
     best_top1: float | None
     checks: list[Check]
+    # `[taxon, photos]` for the largest net changes, and `[taxon, taken for, photos]` for the commonest errors.
+    improved: list[list[int]]
+    regressed: list[list[int]]
+    confused: list[list[int]]
 
 
 def judge(evidence: Evidence, settings: Settings) -> Verdict:
@@ -95,6 +101,9 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     if evidence.was_reverted:
         checks.append(Check("reverted", "held", "this very file was released before, and rolled back"))
     checks.append(_no_new_danger(evidence, evidence.releases.get(incumbent)))
+    before = right.get(incumbent, ours)
+    gained, lost = (Counter(evidence.truth[mask].tolist()) for mask in (ours & ~before, before & ~ours))
+    errors = Counter(zip(evidence.truth[~ours].tolist(), evidence.candidate.best[~ours].tolist(), strict=True))
     outcomes = {check.outcome for check in checks}
     return Verdict(
         **asdict(metrics.accuracy(evidence.candidate.ranked, evidence.truth)),
@@ -109,6 +118,9 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
         best_version=best or None,
         best_top1=top1.get(best),
         checks=checks,
+        improved=[[taxon, photos] for taxon, photos in (gained - lost).most_common(SHOWN)],
+        regressed=[[taxon, photos] for taxon, photos in (lost - gained).most_common(SHOWN)],
+        confused=[[*pair, photos] for pair, photos in errors.most_common(SHOWN)],
     )
 
 

@@ -68,7 +68,7 @@ def _carry_out(stores: Stores, claim: Claim, lane: Lane, stopping: threading.Eve
     log.info("run %d started", claim.job_id)
     command = [sys.executable, "-P", "-m", "ratoon_trainer.job", str(claim.job_id), str(claim.attempt)]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr) as process:
-        if lane == Lane.DEEP:
+        if lane in (Lane.DEEP, Lane.TRIAGE):
             os.setpriority(os.PRIO_PROCESS, process.pid, max(10, os.nice(0)))
         while process.poll() is None:
             if stopping.wait(0.1):

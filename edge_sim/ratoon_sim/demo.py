@@ -45,7 +45,7 @@ class Demo:
         cast = self._cast
         if len(cast.stream) < K * updates or not cast.unseen:
             raise Invalid("there are too few photos for a demo; give it at least 2 classes of 40")
-        self._first_release({"k": K, "strategy": "refit", "rollout_stages": [], **settings})
+        self._first_release({"k": K, "strategy": "refit", "rollout_stages": [], "triage": False, **settings})
         # The import is sealed already, so K - 1 more increments start the first of these runs.
         with self._stores.database.write() as session:
             size = len(cast.stream) // (K * updates - 1)

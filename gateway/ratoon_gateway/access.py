@@ -10,15 +10,17 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.types import Message
 
-from ratoon import tokens
+from ratoon import accounts, tokens
 from ratoon.stores import Stores
 from ratoon.tables import Role
 from ratoon.tokens import Caller
 from ratoon_edge.photo import MAX_BYTES
+from ratoon_gateway import cookies
 from ratoon_gateway.problems import MEDIA_TYPE, Problem
 
 FIELD_BYTES = 64 * 1024
-MEMBERS = (Role.DEVICE, Role.CURATOR, Role.ADMIN)
+CURATORS = (Role.CURATOR, Role.ADMIN)
+MEMBERS = (Role.DEVICE, *CURATORS)
 # The largest number that every database takes for an integer column.
 MAX_ID = 2**31 - 1
 
@@ -37,8 +39,7 @@ def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
                 credentials = await _bearer(request)
                 secret = credentials.credentials if credentials else None
                 request.state.caller = await run_in_threadpool(_authenticate, request, secret, roles)
-                _check_length(int(request.headers.get("Content-Length", 0)), limit)
-                return await handle(Request(request.scope, _limited(request.receive, limit)))
+                return await handle(limited(request, limit))
 
             return guarded
 
@@ -53,8 +54,14 @@ def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
 
 
 def _authenticate(request: Request, secret: str | None, roles: tuple[Role, ...]) -> Caller:
-    with request.app.state.stores.database.read() as session:
-        return tokens.authenticate(session, secret, request.path_params["name"], roles)
+    """By the bearer token, or else as the console's script, by its cookie."""
+    stores, project = request.app.state.stores, request.path_params["name"]
+    with stores.database.read() as session:
+        if secret or not (cookie := request.cookies.get(cookies.name(project))):
+            return tokens.authenticate(session, secret, project, roles)
+        if request.method not in ("GET", "HEAD"):
+            cookies.check_csrf(cookie, request.headers.get(cookies.CSRF_HEADER))
+        return accounts.authenticate(session, cookie, project, roles, stores.clock())
 
 
 def _check_length(length: int, limit: int) -> None:
@@ -64,17 +71,19 @@ def _check_length(length: int, limit: int) -> None:
         raise HTTPException(413, f"the request is too large; the limit is {allowed}")
 
 
-def _limited(receive: Callable[[], Awaitable[Message]], limit: int) -> Callable[[], Awaitable[Message]]:
+def limited(request: Request, limit: int) -> Request:
+    """The same request, whose body is refused as soon as it is known to be over the limit."""
+    _check_length(int(request.headers.get("Content-Length", 0)), limit)
     received = 0
 
     async def counted() -> Message:
         nonlocal received
-        message = await receive()
+        message = await request.receive()
         received += len(message.get("body", b""))
         _check_length(received, limit)
         return message
 
-    return counted
+    return Request(request.scope, counted)
 
 
 async def _caller(request: Request, name: Annotated[str, Path(description="The project")]) -> Caller:
@@ -87,5 +96,6 @@ async def _stores(request: Request) -> Stores:
     return stores
 
 
+RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 Authorised = Annotated[Caller, Depends(_caller)]
 WithStores = Annotated[Stores, Depends(_stores)]

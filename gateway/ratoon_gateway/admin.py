@@ -12,11 +12,9 @@ from ratoon.tables import Role
 from ratoon.taxa import Class
 from ratoon.text import Name
 from ratoon.tokens import Issued, TokenRecord
-from ratoon_gateway.access import MAX_ID, Authorised, WithStores, project_router
+from ratoon_gateway.access import MAX_ID, Authorised, RowId, WithStores, project_router
 
 router = project_router("admin", Role.ADMIN)
-
-RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 
 
 class NewToken(BaseModel):
@@ -28,10 +26,6 @@ class NewToken(BaseModel):
 
 class Override(BaseModel):
     reason: Name
-
-
-class TaxonChanges(taxa.Changes):
-    name: Name
 
 
 class TokenPage(BaseModel):
@@ -82,19 +76,6 @@ def override_run(
         job = overrides.request(session, project, id, override.reason, by, stores.clock())
     later.add_task(request.app.state.wake)
     return RunRecord.model_validate(job)
-
-
-@router.get("/taxa")
-def list_taxa(caller: Authorised, stores: WithStores) -> list[Class]:
-    with stores.database.read() as session:
-        return list(taxa.listed(session, caller.project).values())
-
-
-@router.patch("/taxa")
-def change_taxon(changes: TaxonChanges, caller: Authorised, stores: WithStores) -> Class:
-    """Devices learn of it with the next release."""
-    with stores.database.write() as session:
-        return taxa.change(session, caller.project, changes.name, changes)
 
 
 @router.get("/tokens")

@@ -11,15 +11,31 @@ from fastapi import FastAPI
 
 from ratoon import broker
 from ratoon.stores import Stores
-from ratoon_gateway import admin, curation, delivery, enrolment, health, identify, problems, rollout, uploads
+from ratoon_gateway import (
+    admin,
+    console,
+    people,
+    taxonomy,
+    curation,
+    delivery,
+    enrolment,
+    health,
+    identify,
+    problems,
+    rollout,
+    uploads,
+)
 
 
 def create_app(stores: Stores) -> FastAPI:
     app = FastAPI(title="Ratoon", version=version("ratoon"), lifespan=_lifespan, redoc_url=None)
     app.state.stores = stores
     app.state.wake = partial(broker.wake, broker.celery_app(stores.config))
-    for module in (uploads, curation, delivery, identify, enrolment, admin, rollout, health):
+    for module in (uploads, curation, delivery, identify, enrolment, admin, rollout, taxonomy, people, health):
         app.include_router(module.router)
+    for router in (taxonomy.admin_router, people.admin_router):
+        app.include_router(router)
+    console.install(app)
     problems.install(app)
     app.add_middleware(health.Stamped)
     return app

@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any
 
-from fastapi import Form, Response, UploadFile
+from fastapi import Form, Query, Response, UploadFile
 from pydantic import Field, model_validator
 
 from ratoon import ingest, observations
+from ratoon.errors import NotFound
+from ratoon.tables import State
 from ratoon.observations import Record
 from ratoon.submission import Submission
 from ratoon.text import Text
@@ -52,10 +54,14 @@ def read(id: Text, caller: Authorised, stores: WithStores) -> Record:
 
 
 @router.get("/observations/{id}/image", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
-def image(id: Text, caller: Authorised, stores: WithStores) -> Response:
-    """The picture as an upright sRGB JPEG of at most 2048 pixels a side, without its tags."""
+def image(
+    id: Text, caller: Authorised, stores: WithStores, side: Annotated[int, Query(ge=32, le=PREVIEW_SIDE)] = PREVIEW_SIDE
+) -> Response:
+    """The picture as an upright sRGB JPEG of at most `side` pixels a side, without its tags."""
     with stores.database.read() as session:
-        digest = observations.find(session, caller, id).media["image"]
+        observation = observations.find(session, caller, id)
+    if observation.state == State.WITHDRAWN:
+        raise NotFound("the photo was withdrawn")
     with stores.decoding:
-        picture = preview(stores.photos(caller.project.name).get(digest), PREVIEW_SIDE)
+        picture = preview(stores.photos(caller.project.name).get(observation.media["image"]), side)
     return Response(picture, media_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})

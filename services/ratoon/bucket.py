@@ -59,9 +59,13 @@ class Bucket(Objects):
                 response.close()
                 response.release_conn()
 
+    def delete(self, key: str) -> None:
+        with self._outages():
+            self._client.remove_object(self._bucket, key)
+
     def keys(self, folder: str) -> list[str]:
         with self._outages():
-            listed = self._client.list_objects(self._bucket, f"{folder}/")
+            listed = self._client.list_objects(self._bucket, f"{folder}/", recursive=True)
             return sorted(str(item.object_name) for item in listed if not item.is_dir)
 
     def check(self) -> None:

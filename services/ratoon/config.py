@@ -33,6 +33,9 @@ class Config(BaseSettings):
     def model_post_init(self, _: object) -> None:
         self.home = self.home.expanduser().absolute()
 
+    def url(self, path: str) -> str:
+        return str(self.public_url or "http://127.0.0.1:8000").rstrip("/") + path
+
     def database(self) -> URL:
         if self.database_url is None:
             return URL.create("sqlite", database=str(self.home / "ratoon.sqlite"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
-from ratoon import increments, ingest, jobs, projects, readiness, reviews, taxa
+from ratoon import increments, ingest, jobs, projects, readiness, taxa, verdicts
 from ratoon.class_folders import LabelledFile, Skipped
 from ratoon.ingest import StoredPhoto
 from ratoon.stores import Stores
@@ -69,9 +69,13 @@ def _record(
             earlier = ingest.with_content(session, project, photo.sha256)
             if earlier is None or earlier.state == State.PENDING:
                 observation = earlier or ingest.add(session, project, photo, Submission(label=file.label), None, now)
-                reviews.settle(project, observation, taxa.resolve(session, project, file.label), now)
+                taxon = taxa.resolve(session, project, file.label)
+                verdicts.settle(session, project, observation, State.VERIFIED, now, taxon, "import")
                 report.imported += 1
-            elif earlier.taxon and earlier.taxon.folded != fold(file.label):
+            elif earlier.erased:
+                report.skipped.append(Skipped(file.where, "its contributor had this photo erased"))
+                stores.photos(name).delete(photo.sha256)
+            elif earlier.taxon and earlier.taxon is not taxa.named(session, project, file.label):
                 reason = f"the same photo is already in the project as {earlier.taxon.name!r}"
                 report.skipped.append(Skipped(file.where, reason))
             else:

@@ -17,7 +17,8 @@ from ratoon.fingerprints import fingerprint
 from ratoon.objects import sha256
 from ratoon.stores import Stores
 from ratoon.submission import Submission
-from ratoon.tables import Observation, Project, Receipt, State
+from ratoon.tables import Contributor, Observation, Project, Receipt, State
+from ratoon.text import fold
 from ratoon.tokens import Caller
 from ratoon_edge.photo import check_size
 
@@ -36,23 +37,26 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
     with stores.database.read() as session:
         if receipt := _receipt(session, caller, key, digest):
             return receipt, False
+        is_known = with_content(session, caller.project, digest) is not None
     submission.check_time(stores.clock())
-    stored = store_photo(stores, caller.project.name, photo)
+    # Known bytes are not stored again, which also keeps an erased photo erased.
+    stored = StoredPhoto(digest, None) if is_known else store_photo(stores, caller.project.name, photo)
 
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
         if receipt := _receipt(session, caller, key, digest):
             return receipt, False
-        earlier = with_content(session, project, digest)
-        observation = earlier or add(session, project, stored, submission, caller.token.id, stores.clock())
-        public_id, claim = observation.public_id, None
-        if observation.contributor_id != caller.token.id:
-            # Somebody else sent these bytes first; their record, its id included, stays theirs.
-            public_id = str(uuid.uuid5(uuid.UUID(public_id), str(caller.token.id)))
-            claim = submission.model_dump(mode="json", include=set(Submission.model_fields) - {"id"})
-        receipt = Receipt(
-            contributor_id=caller.token.id, key=key, observation=observation, public_id=public_id, claim=claim
+        earlier, contributor = (
+            with_content(session, project, digest),
+            session.get_one(Contributor, caller.token.contributor_id),
         )
+        observation = earlier or add(session, project, stored, submission, contributor, stores.clock())
+        public_id, claim = observation.public_id, None
+        if observation.contributor_id != contributor.id:
+            # Somebody else sent these bytes first; their record, its id included, stays theirs.
+            public_id = str(uuid.uuid5(uuid.UUID(public_id), str(contributor.id)))
+            claim = submission.model_dump(mode="json", include=set(Submission.model_fields) - {"id"})
+        receipt = Receipt(token_id=caller.token.id, key=key, observation=observation, public_id=public_id, claim=claim)
         session.add(receipt)
         return receipt, earlier is None
 
@@ -73,7 +77,7 @@ def add(
     project: Project,
     photo: StoredPhoto,
     submission: Submission,
-    contributor_id: int | None,
+    contributor: Contributor | None,
     now: datetime,
 ) -> Observation:
     """A new pending observation. The caller holds the project's lock."""
@@ -83,7 +87,11 @@ def add(
         sha256=photo.sha256,
         media={"image": photo.sha256},
         fingerprint=photo.fingerprint,
-        contributor_id=contributor_id,
+        contributor_id=contributor.id if contributor else None,
+        licence=contributor.licence if contributor else None,
+        proposed_key=fold(submission.label or "") or None,
+        reason="unscored",
+        rank=now.timestamp(),
         received_at=now,
         captured_at=submission.captured_at.isoformat() if submission.captured_at else None,
         latitude=submission.latitude,

@@ -20,7 +20,15 @@ from ratoon.tables import Job, JobState, Lane, Project
 from ratoon_edge import backoff
 
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
-LANES = {"run": Lane.RELEASE, "override": Lane.RELEASE, "adopt": Lane.RELEASE, "patch": Lane.PATCH, "deep": Lane.DEEP}
+LANES = {
+    "run": Lane.RELEASE,
+    "override": Lane.RELEASE,
+    "adopt": Lane.RELEASE,
+    "erase": Lane.RELEASE,
+    "patch": Lane.PATCH,
+    "triage": Lane.TRIAGE,
+    "deep": Lane.DEEP,
+}
 
 
 class LeaseLost(Conflict):

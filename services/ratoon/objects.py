@@ -17,8 +17,12 @@ class Objects(ABC):
     def get(self, key: str) -> bytes: ...
 
     @abstractmethod
+    def delete(self, key: str) -> None:
+        """Nothing happens if it is gone already."""
+
+    @abstractmethod
     def keys(self, folder: str) -> list[str]:
-        """The keys directly under `folder`, sorted."""
+        """The keys under `folder`, at any depth, sorted."""
 
     @abstractmethod
     def check(self) -> None:
@@ -39,6 +43,9 @@ class Shelf:
 
     def get(self, digest: str) -> bytes:
         return self.objects.get(self._key(digest))
+
+    def delete(self, digest: str) -> None:
+        self.objects.delete(self._key(digest))
 
     def _key(self, digest: str) -> str:
         return f"{self.prefix}/{digest[:2]}/{digest}"
@@ -65,8 +72,12 @@ class Folder(Objects):
         except FileNotFoundError as error:
             raise NotFound(f"the object store has no {key}") from error
 
+    def delete(self, key: str) -> None:
+        (self._root / key).unlink(missing_ok=True)
+
     def keys(self, folder: str) -> list[str]:
-        return sorted(f"{folder}/{path.name}" for path in (self._root / folder).glob("[!.]*") if path.is_file())
+        files = (path for path in (self._root / folder).rglob("[!.]*") if path.is_file())
+        return sorted(path.relative_to(self._root).as_posix() for path in files)
 
     def check(self) -> None:
         if not self._root.is_dir():

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ratoon.errors import NotFound
-from ratoon.tables import Observation, Receipt, Role, State
+from ratoon.tables import Observation, Receipt, Role, State, Token
 from ratoon.tokens import Caller
 
 
@@ -25,6 +25,11 @@ class Record(BaseModel):
     group: str | None = None
     domain: str | None = None
     doubt: str | None = Field(None, description="Why it came back to the review queue")
+    reason: str | None = Field(None, description="Why a pending one waits for an expert")
+    verified_by: str | None = Field(None, description="`expert`, `import` or `auto`")
+    fit_to_train: bool = True
+    contributor: int | None = None
+    licence: str | None = None
 
 
 class Page(BaseModel):
@@ -33,7 +38,7 @@ class Page(BaseModel):
 
 
 def find(session: Session, caller: Caller, public_id: str) -> Observation:
-    """A device finds only what it holds a receipt for; curators and admins find everything."""
+    """A device finds only what its contributor holds a receipt for; curators and admins find everything."""
     found = None
     if caller.token.role != Role.DEVICE:
         query = select(Observation).where(Observation.project_id == caller.project.id)
@@ -53,7 +58,8 @@ def read(session: Session, caller: Caller, public_id: str) -> Record:
 def receipted(receipt: Receipt) -> Record:
     """Whoever sent a photo second sees only their own words, which nobody reviews."""
     if receipt.claim is None:
-        return record(receipt.observation)
+        # Why it waits could tell a contributor which of their photos an expert will check.
+        return record(receipt.observation).model_copy(update={"reason": None})
     own = {**receipt.claim, "proposed_label": receipt.claim["label"]}
     return Record(id=receipt.public_id, state=State.PENDING, sha256=receipt.observation.sha256, **own)
 
@@ -74,24 +80,18 @@ def record(observation: Observation) -> Record:
         group=observation.group_name,
         domain=observation.domain,
         doubt=observation.doubt,
+        reason=observation.reason if observation.state == State.PENDING else None,
+        verified_by=observation.verified_by,
+        fit_to_train=observation.fit_to_train,
+        contributor=observation.contributor_id,
+        licence=observation.licence,
     )
 
 
 def _receipt(session: Session, caller: Caller, public_id: str) -> Receipt | None:
-    own = select(Receipt).where(Receipt.contributor_id == caller.token.id, Receipt.public_id == public_id)
-    return session.scalar(own.limit(1))
-
-
-def review_queue(session: Session, caller: Caller, cursor: int, limit: int) -> Page:
-    """Pending observations, oldest first."""
-    found = session.scalars(
-        select(Observation)
-        .where(Observation.project_id == caller.project.id, Observation.state == State.PENDING)
-        .where(Observation.id > cursor)
-        .order_by(Observation.id)
-        .limit(limit + 1)
-    ).all()
-    return Page(
-        items=[record(observation) for observation in found[:limit]],
-        next_cursor=str(found[limit - 1].id) if len(found) > limit else None,
+    own = (
+        select(Receipt)
+        .join(Token)
+        .where(Token.contributor_id == caller.token.contributor_id, Receipt.public_id == public_id)
     )
+    return session.scalar(own.limit(1))

@@ -31,7 +31,7 @@ def needs(session: Session, project: Project) -> list[str]:
     counts: dict[str, Counter[int]] = {split: Counter() for split in Split}
     rows = session.execute(
         select(Observation.split, Observation.taxon_id, func.count())
-        .where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
+        .where(Observation.project_id == project.id, Observation.state == State.VERIFIED, Observation.fit_to_train)
         .group_by(Observation.split, Observation.taxon_id)
     )
     for split, taxon, photos in rows:

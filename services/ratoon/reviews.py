@@ -1,32 +1,95 @@
-"""Verdicts on observations. Reviews are only ever added; an observation shows the latest."""
+"""Experts' reviews. They are only ever added: an undo is one more, and takes another out of the standing ones."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+from sqlalchemy import func, or_, select
 from sqlalchemy.orm import Session
 
-from ratoon import increments, observations, projects, taxa
-from ratoon.errors import Invalid
-from ratoon.tables import Observation, Project, Review, State, Taxon
+from ratoon import consensus, guards, increments, observations, projects, taxa, verdicts
+from ratoon.consensus import Vote
+from ratoon.errors import Conflict, Invalid
+from ratoon.tables import Observation, Project, Review, StandingReview, State, Taxon
 from ratoon.text import Name
 from ratoon.tokens import Caller
+
+# The reviewer that an import counts as.
+OPERATOR = 0
 
 
 class Decision(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    decision: Literal["accept", "reject"]
+    decision: Literal["accept", "reject", "undo"] = Field(description="`undo` takes back your last review of it")
     label: Name | None = Field(None, description="With `accept`, replaces the label; a new name adds a class")
+    fit_to_train: bool = Field(True, description="False for a right label on a photo that is useless for training")
 
 
 def review(
-    session: Session, caller: Caller, public_id: str, decision: Decision, now: datetime
-) -> tuple[Observation, bool]:
-    """The observation as it now stands, and whether this review queued a run."""
-    project = projects.find(session, caller.project.name, lock=True)
-    observation = observations.find(session, caller, public_id)
+    session: Session, caller: Caller, public_ids: Sequence[str], decision: Decision, now: datetime
+) -> tuple[list[Observation], bool]:
+    """The observations as they now stand, and whether a run was queued."""
+    project, reviewed, is_queued = projects.find(session, caller.project.name, lock=True), [], False
+    for public_id in dict.fromkeys(public_ids):
+        observation = observations.find(session, caller, public_id)
+        if observation.state == State.WITHDRAWN:
+            raise Conflict(f"the observation {public_id} was withdrawn")
+        _record(session, project, observation, caller, decision, now)
+        conclude(session, project, observation, now)
+        if observation.drawn and observation.credit == "wrong":
+            _recall(session, project, observation)
+        is_queued |= increments.advance(session, project, now)
+        reviewed.append(observation)
+    return reviewed, is_queued
+
+
+def standing(session: Session, observation: Observation) -> Sequence[Review]:
+    query = select(Review).join(StandingReview).where(StandingReview.observation_id == observation.id)
+    return session.scalars(query.order_by(Review.id)).all()
+
+
+def conclude(session: Session, project: Project, observation: Observation, now: datetime) -> None:
+    """Brings the observation's state in line with the reviews that stand."""
+    reviews, settings = standing(session, observation), project.settings
+    votes = [
+        Vote(one.reviewer_id, one.taxon_id and taxa.current(session, one.taxon_id).id, one.created_at)
+        for one in reviews
+    ]
+    imported = None if observation.contributor_id else taxa.named(session, project, observation.proposed_label or "")
+    if not votes:
+        verdicts.settle(
+            session,
+            project,
+            observation,
+            State.VERIFIED if imported else State.PENDING,
+            now,
+            imported,
+            imported and "import",
+        )
+        verdicts.enqueue(observation, "undone")
+        return
+    involved = guards.suspected(session, observation) | {vote.taxon for vote in votes if vote.taxon}
+    needed = settings.experts if guards.guarded(session, project, involved) else 1
+    earlier = [Vote(OPERATOR, imported.id, observation.received_at)] if imported else []
+    conclusion = consensus.conclude(earlier + votes, needed, settings.solo_review)
+    if conclusion != "settled":
+        verdicts.settle(session, project, observation, State.PENDING, now)
+        observation.drawn = False
+        verdicts.enqueue(observation, conclusion)
+    elif taxon := votes[-1].taxon:
+        is_fit = all(one.fit_to_train for one in {one.reviewer_id: one for one in reviews}.values())
+        verdicts.settle(
+            session, project, observation, State.VERIFIED, now, session.get_one(Taxon, taxon), "expert", is_fit
+        )
+    else:
+        verdicts.settle(session, project, observation, State.REJECTED, now, by="expert")
+
+
+def _record(
+    session: Session, project: Project, observation: Observation, caller: Caller, decision: Decision, now: datetime
+) -> None:
     taxon = None
     if decision.decision == "accept":
         if decision.label == "":
@@ -35,37 +98,33 @@ def review(
         if not label:
             raise Invalid("the observation has no proposed label; send `label` with `accept`")
         taxon = taxa.resolve(session, project, label)
-    session.add(
-        Review(
-            observation_id=observation.id,
-            reviewer_id=caller.token.id,
-            decision=decision.decision,
-            taxon_id=taxon.id if taxon else None,
-            created_at=now,
-        )
+    added = Review(
+        observation_id=observation.id,
+        reviewer_id=caller.token.id,
+        decision=decision.decision,
+        taxon_id=taxon.id if taxon else None,
+        fit_to_train=decision.fit_to_train,
+        created_at=now,
     )
-    settle(project, observation, taxon, now)
-    return observation, increments.advance(session, project, now)
+    session.add(added)
+    session.flush()
+    if decision.decision != "undo":
+        session.add(StandingReview(review_id=added.id, observation_id=observation.id))
+    elif own := [one for one in standing(session, observation) if one.reviewer_id == caller.token.id]:
+        session.delete(session.get_one(StandingReview, own[-1].id))
+    else:
+        raise Conflict("you have no review of this observation to undo")
 
 
-def settle(project: Project, observation: Observation, taxon: Taxon | None, now: datetime) -> None:
-    """Verifies the observation as `taxon`, or with None rejects it. The caller holds the project's lock."""
-    state = State.VERIFIED if taxon else State.REJECTED
-    if (observation.state, observation.taxon) == (state, taxon):
-        return
-    if State.VERIFIED in (observation.state, state):
-        # A correction counts like a new photo: it too has to reach a run without anyone asking.
-        increments.count(project, observation, now)
-    observation.confirmed = observation.doubt is not None
-    observation.state, observation.taxon, observation.doubt = state, taxon, None
-
-
-def send_back(session: Session, project: Project, ids: Iterable[int], revision: int, doubt: str) -> int:
-    """Returns verified observations to the queue, except those reviewed again since `revision`."""
-    sent = 0
-    for observation in (session.get_one(Observation, one) for one in ids):
-        if observation.state == State.VERIFIED and (observation.revision or 0) <= revision:
-            observation.state, observation.doubt = State.PENDING, doubt
-            sent += 1
-    project.revision += sent
-    return sent
+def _recall(session: Session, project: Project, audited: Observation) -> None:
+    """A bad audit casts doubt on what was accepted from that contributor, or under that label, since their last good one."""
+    own = Observation.project_id == project.id
+    affected = []
+    for alike in (
+        Observation.contributor_id == audited.contributor_id,
+        Observation.suggested_id == audited.suggested_id,
+    ):
+        good = select(func.max(Observation.id)).where(own, alike, Observation.drawn, Observation.credit == "right")
+        affected.append(alike & (Observation.id > (session.scalar(good.where(Observation.id < audited.id)) or 0)))
+    ids = session.scalars(select(Observation.id).where(own, Observation.verified_by == "auto", or_(*affected))).all()
+    verdicts.send_back(session, project, ids, "an audit found a wrong label among photos like it")

@@ -33,6 +33,23 @@ class Settings(BaseModel):
     )
     min_class_photos: int = Field(3, ge=1, description="Training photos that a class needs to enter the model")
 
+    triage: bool = Field(True, description="Whether the worker scores uploads with the teacher")
+    auto_accept: bool = Field(
+        True, description="Whether uploads may be accepted without an expert, once that is proven safe"
+    )
+    toxic_list: Literal["missing", "loaded", "none_applies"] = Field(
+        "missing", description="Nothing is accepted automatically while this is `missing`"
+    )
+    audit_share: float = Field(
+        0.02, ge=0.005, le=1, description="Share of what could be accepted that an expert checks anyway"
+    )
+    experts: int = Field(
+        2, ge=1, le=9, description="Experts who have to agree on a toxic, look-alike or often confused species"
+    )
+    solo_review: bool = Field(
+        False, description="Whether one curator's blind review on a later day counts as another expert's"
+    )
+
     gate_rule: Literal["near_best", "meets_incumbent"] = Field(
         "near_best", description="near_best: within gate_tolerance of the best release; meets_incumbent: paper 1's rule"
     )
@@ -60,6 +77,9 @@ class Settings(BaseModel):
     precision: Literal["auto", "int8", "fp16"] = Field(
         "auto", description="Number format of the artifact; `auto` is int8 unless that scores clearly lower"
     )
+    from_scratch: bool = Field(
+        False, description="Start from the pretrained backbone, and not the released one; for one run"
+    )
     seed: int = Field(42, ge=0, lt=2**32, description="Seed for sampling, augmentation and new weights")
 
     time_budget_minutes: float | None = Field(
@@ -69,7 +89,9 @@ class Settings(BaseModel):
         4, ge=1, description="The most imported photos that one field photo counts for, while field photos are few"
     )
 
-    teacher: Text = Field("vit_small_patch14_dinov2.lvd142m", description="Deep runs: the teacher's timm name")
+    teacher: Text = Field(
+        "vit_small_patch14_dinov2.lvd142m", description="Deep runs and triage: the teacher's timm name"
+    )
     teacher_weights: Text | None = Field(
         None, description="Deep runs: a .safetensors file on the worker, read instead of downloading the teacher"
     )

@@ -8,10 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from ratoon import fleet, increments, jobs, readiness, releases
-from ratoon.tables import Job, JobState, Observation, Project, State
+from ratoon import fleet, increments, jobs, readiness, releases, triage
+from ratoon.tables import Job, JobState, Observation, Project, Review, Role, State, Token
 
 RECENT_RUNS = 40
+# Jobs that are shown only when they fail.
+CHORES = ("patch", "triage", "erase")
 
 
 class RunRecord(BaseModel):
@@ -49,6 +51,15 @@ class Increments(BaseModel):
     until_next_run: int = Field(description="Verified observations that would start a run")
 
 
+class Curation(BaseModel):
+    waiting: dict[str, int] = Field(description="Pending observations, by why they need an expert")
+    accepted_automatically: int
+    threshold: float | None = Field(
+        description="The teacher's confidence from which that happens; null while it is off"
+    )
+    proof: float = Field(description="How much of the evidence that it takes is in, from 0 to 1")
+
+
 class Status(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
@@ -58,6 +69,7 @@ class Status(BaseModel):
     needs: list[str] = Field(description="What stands between the project and its first release")
     warnings: list[str]
     observations: dict[str, int]
+    curation: Curation
     increments: Increments
     runs: list[RunRecord] = Field(description="The latest, newest first")
     unfinished_jobs: int
@@ -73,26 +85,52 @@ def status(session: Session, project: Project, now: datetime) -> Status:
     runs = session.scalars(
         select(Job).where(Job.project_id == project.id).order_by(Job.id.desc()).limit(RECENT_RUNS)
     ).all()
+    curation = _curation(session, project)
+    blocked = _blocked(session, project, curation.waiting.get("second_opinion", 0))
     return Status(
         name=project.name,
         version=project.version,
         stable_version=project.stable_version,
         needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
-        warnings=_warnings(session, project, list(runs), now),
+        warnings=_warnings(session, project, list(runs), now) + blocked,
         observations=by_state,
+        curation=curation,
         increments=Increments(
             sealed=project.increments, unsealed=project.unsealed, until_next_run=increments.until_next_run(project)
         ),
-        runs=[RunRecord.model_validate(run) for run in runs if run.kind != "patch"],
+        runs=[RunRecord.model_validate(run) for run in runs if run.kind not in CHORES],
         unfinished_jobs=sum(run.state in jobs.UNFINISHED for run in runs),
         releases=[ReleaseRecord.model_validate(release) for release in releases.listed(session, project)],
         fleet=fleet.by_version(session, project, now),
     )
 
 
+def _curation(session: Session, project: Project) -> Curation:
+    own = Observation.project_id == project.id
+    pending = select(Observation.reason, func.count()).where(own, Observation.state == State.PENDING)
+    return Curation(
+        waiting={reason: count for reason, count in session.execute(pending.group_by(Observation.reason))},  # noqa: C416
+        accepted_automatically=session.scalar(select(func.count()).where(own, Observation.verified_by == "auto")) or 0,
+        threshold=triage.threshold(session, project),
+        proof=max(triage.proof(session, project).values()),
+    )
+
+
+def _blocked(session: Session, project: Project, waiting: int) -> list[str]:
+    reviewers = (Token.project_id == project.id, Token.role != Role.DEVICE, Token.revoked_at.is_(None))
+    has_reviewed = select(Review.id).where(Review.reviewer_id == Token.id).exists()
+    active = session.scalar(select(func.count()).where(*reviewers, has_reviewed)) if waiting else None
+    if active is None or active >= project.settings.experts or project.settings.solo_review:
+        return []
+    return [
+        f"{waiting} observations are blocked: they need {project.settings.experts} experts, and {active} has reviewed."
+        " Invite another, or set solo_review to allow a blind second review on a later day"
+    ]
+
+
 def _needs(session: Session, project: Project, pending: int, runs: list[Job]) -> list[str]:
     needs = readiness.needs(session, project)
-    if any(run.state in jobs.UNFINISHED for run in runs):
+    if any(run.state in jobs.UNFINISHED and run.kind not in CHORES for run in runs):
         needs.append("the run that is queued or under way to finish")
     else:
         more = increments.until_next_run(project)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from ratoon import increments, jobs, projects, publishing, rollouts
+from ratoon import increments, jobs, projects, publishing, rollouts, triage
 from ratoon.errors import Unavailable
 from ratoon.stores import Stores
 from ratoon.tables import Project
@@ -21,7 +21,10 @@ def sweep(stores: Stores, wake: Callable[[], None]) -> None:
         due = [
             project.name
             for project in session.scalars(select(Project)).all()
-            if _has_aged(project, now) or publishing.needs_signing(project, now) or rollouts.due(session, project, now)
+            if _has_aged(project, now)
+            or publishing.needs_signing(project, now)
+            or rollouts.due(session, project, now)
+            or triage.is_due(session, project, now)
         ]
     for name in due:
         try:
@@ -54,6 +57,8 @@ def _tend(stores: Stores, name: str) -> None:
         project = projects.find(session, name, lock=True)
         if _has_aged(project, now):
             increments.advance(session, project, now)
+        if triage.is_due(session, project, now):
+            triage.queue(session, project, now)
         rollouts.advance(session, project, now)
         if publishing.needs_signing(project, now):
             publishing.sign(stores, session, project)

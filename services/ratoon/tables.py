@@ -14,6 +14,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     MetaData,
+    String,
     TypeDecorator,
     UniqueConstraint,
 )
@@ -53,6 +54,7 @@ class JobState(StrEnum):
 class Lane(StrEnum):
     RELEASE = "release"
     PATCH = "patch"
+    TRIAGE = "triage"
     DEEP = "deep"
 
 
@@ -94,6 +96,7 @@ class Base(DeclarativeBase):
         dict[str, str]: JSON,
         list[int]: JSON,
         list[str]: JSON,
+        list[list[float]]: JSON,
     }
 
 
@@ -150,6 +153,7 @@ class Token(OfProject, Base):
     role: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
     note: Mapped[str]
+    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
     enrolled_by: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
@@ -160,22 +164,92 @@ class Token(OfProject, Base):
     canary: Mapped[bool] = mapped_column(default=False)
 
 
+class Contributor(OfProject, Base):
+    __tablename__ = "contributors"
+
+    name: Mapped[str | None]
+    licence: Mapped[str | None]
+    # How many of their observations have each `credit`.
+    right: Mapped[int] = mapped_column(default=0)
+    wrong: Mapped[int] = mapped_column(default=0)
+    accepted: Mapped[int] = mapped_column(default=0)
+
+
+class Account(OfProject, Base):
+    """A curator who signs in to the console. They act as their token, whose secret nobody has."""
+
+    __tablename__ = "accounts"
+    __table_args__ = (UniqueConstraint("project_id", "login"),)
+
+    login: Mapped[str]
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    password_hash: Mapped[str | None]
+    invitation: Mapped[str | None]
+    invited_at: Mapped[datetime]
+    failures: Mapped[int] = mapped_column(default=0)
+    failed_at: Mapped[datetime | None]
+
+    token: Mapped[Token] = relationship()
+
+
+class SignIn(Base):
+    __tablename__ = "sign_ins"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
+    expires_at: Mapped[datetime]
+
+
 class Taxon(OfProject, Base):
     __tablename__ = "taxa"
-    __table_args__ = (UniqueConstraint("project_id", "folded"),)
+    __table_args__ = (Index(None, "project_id"),)
 
     name: Mapped[str]
-    folded: Mapped[str]
-    toxicity: Mapped[str]
+    synonyms: Mapped[list[str]]
     # Display names, by locale.
     names: Mapped[dict[str, str]]
+    genus: Mapped[str | None]
+    family: Mapped[str | None]
+    gbif_key: Mapped[int | None]
+    toxicity: Mapped[str]
+    sensitive: Mapped[bool] = mapped_column(default=False)
+    merged_into: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+
+
+class TaxonKey(Base):
+    """The index of names. An exact key resolves a label, and the others answer searches."""
+
+    __tablename__ = "taxon_keys"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    exact: Mapped[bool] = mapped_column(primary_key=True)
+    # In byte order, so that the keys with one prefix are a range.
+    key: Mapped[str] = mapped_column(String().with_variant(String(collation="C"), "postgresql"), primary_key=True)
+    taxon_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True, index=True)
+
+
+class LookAlike(Base):
+    """Kept in both directions. A pair is listed by an operator, or else found to be often confused."""
+
+    __tablename__ = "look_alikes"
+
+    taxon_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True)
+    other_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True)
+    listed: Mapped[bool] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
 
 
 class Observation(OfProject, Base):
     __tablename__ = "observations"
     __table_args__ = (
         UniqueConstraint("project_id", "sha256"),
-        Index(None, "project_id", "state", "id"),
+        Index(None, "project_id", "state", "rank", "id"),
+        Index(None, "project_id", "state", "proposed_key", "rank", "id"),
+        Index(None, "project_id", "scored_with", "contributor_id"),
+        Index(None, "project_id", "drawn", "id"),
+        Index(None, "project_id", "flagged", "id"),
+        Index(None, "project_id", "verified_by"),
+        Index(None, "taxon_id", "state"),
         Index(None, "project_id", "group_id"),
         Index(None, "contributor_id", "group_name"),
     )
@@ -186,13 +260,15 @@ class Observation(OfProject, Base):
     media: Mapped[dict[str, str]]
     fingerprint: Mapped[bytes | None]
     # Unset for the operator's imports.
-    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
+    licence: Mapped[str | None]
     received_at: Mapped[datetime]
     # ISO 8601 text, which keeps the offset as well as the instant.
     captured_at: Mapped[str | None]
     latitude: Mapped[float | None]
     longitude: Mapped[float | None]
     proposed_label: Mapped[str | None]
+    proposed_key: Mapped[str | None]
     label_source: Mapped[str | None]
     domain: Mapped[str | None]
     group_name: Mapped[str | None]
@@ -207,17 +283,39 @@ class Observation(OfProject, Base):
     doubt: Mapped[str | None]
     # Verified again after a doubt, and so never doubted again.
     confirmed: Mapped[bool] = mapped_column(default=False)
+    verified_by: Mapped[str | None]
+    fit_to_train: Mapped[bool] = mapped_column(default=True)
+    # What it adds to its contributor's record: `right`, `wrong` or `accepted`.
+    credit: Mapped[str | None]
+    erased: Mapped[bool] = mapped_column(default=False)
+
+    # The teacher that scored it, from how many reference photos, and its `[taxon, probability]` pairs, best first.
+    scorer: Mapped[str | None]
+    scored_with: Mapped[int | None]
+    suggestions: Mapped[list[list[float]]] = mapped_column(default=list)
+    suggested_id: Mapped[int | None]
+    confidence: Mapped[float | None]
+    novel: Mapped[bool] = mapped_column(default=False)
+    # A random draw from what could be accepted automatically, so its verdict is evidence about all of that.
+    drawn: Mapped[bool] = mapped_column(default=False)
+    # Verified, though the teacher strongly disagrees.
+    flagged: Mapped[bool] = mapped_column(default=False)
+    # Why it waits for an expert, its place in the queue, and who has been handed it.
+    reason: Mapped[str]
+    rank: Mapped[float]
+    claimed_by: Mapped[int | None]
+    claimed_until: Mapped[datetime | None]
 
     taxon: Mapped[Taxon | None] = relationship(lazy="joined")
 
 
 class Receipt(Base):
-    """Ties a contributor's idempotency key to an observation, and to the id that they were told."""
+    """Ties a device's idempotency key to an observation, and to the id that they were told."""
 
     __tablename__ = "receipts"
-    __table_args__ = (Index(None, "contributor_id", "public_id"),)
+    __table_args__ = (Index(None, "public_id"),)
 
-    contributor_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
     observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"))
     public_id: Mapped[str]
@@ -252,10 +350,20 @@ class Review(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)
-    reviewer_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    reviewer_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
     decision: Mapped[str]
     taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    fit_to_train: Mapped[bool]
     created_at: Mapped[datetime]
+
+
+class StandingReview(Base):
+    """A review that still counts: it was not undone, and its observation was not sent back since."""
+
+    __tablename__ = "standing_reviews"
+
+    review_id: Mapped[int] = mapped_column(ForeignKey("reviews.id"), primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)
 
 
 class Increment(OfProject, Base):

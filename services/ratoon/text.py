@@ -23,6 +23,12 @@ def fold(name: str) -> str:
     return _tidy(name.casefold())
 
 
+def plain(text: str) -> str:
+    """For searching: without case, diacritics or punctuation. Vietnamese đ is a letter of its own, and not a mark."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("đ", "d"))
+    return " ".join("".join(one if one.isalnum() else " " for one in letters if not unicodedata.combining(one)).split())
+
+
 Text = Annotated[str, StringConstraints(max_length=MAX_LENGTH), AfterValidator(_storable)]
 # One line, because labels.txt holds one label a line.
 Name = Annotated[Text, AfterValidator(_tidy)]

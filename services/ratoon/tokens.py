@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from ratoon.errors import Forbidden, NotFound, Unauthenticated
 from ratoon.objects import sha256
-from ratoon.tables import Project, Role, Token
+from ratoon.tables import Contributor, Project, Role, Token
 
 
 class TokenRecord(BaseModel):
@@ -23,6 +23,7 @@ class TokenRecord(BaseModel):
     created_at: datetime
     revoked_at: datetime | None
     enrolled_by: int | None
+    contributor_id: int | None
 
 
 class Issued(BaseModel):
@@ -40,8 +41,19 @@ class Caller:
 
 
 def issue(
-    session: Session, project: Project, role: Role, now: datetime, note: str = "", enrolled_by: int | None = None
+    session: Session,
+    project: Project,
+    role: Role,
+    now: datetime,
+    note: str = "",
+    enrolled_by: int | None = None,
+    contributor_id: int | None = None,
 ) -> Issued:
+    """Each token is a new contributor's, unless it is one more device of `contributor_id`."""
+    if contributor_id is None and role != Role.ENROL:
+        session.add(contributor := Contributor(project_id=project.id))
+        session.flush()
+        contributor_id = contributor.id
     # 256 random bits cannot be guessed from a fast hash, so no slow one is needed.
     secret = f"ratoon_{secrets.token_urlsafe(32)}"
     token = Token(
@@ -51,6 +63,7 @@ def issue(
         note=note,
         created_at=now,
         enrolled_by=enrolled_by,
+        contributor_id=contributor_id,
     )
     session.add(token)
     session.flush()
@@ -63,7 +76,10 @@ def authenticate(session: Session, secret: str | None, project: str, roles: Coll
     query = select(Token, Project).join(Project).where(Token.sha256 == sha256(secret.encode()))
     if (row := session.execute(query).first()) is None:
         raise Unauthenticated("the token is not known here")
-    caller = Caller(*row)
+    return admit(Caller(*row), project, roles)
+
+
+def admit(caller: Caller, project: str, roles: Collection[Role]) -> Caller:
     if caller.token.revoked_at:
         raise Unauthenticated("the token was revoked")
     if caller.project.name != project:

@@ -8,7 +8,7 @@ from ratoon.errors import Invalid
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
-from ratoon_trainer import label_file
+from ratoon import label_file
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.export import foreign
 from ratoon_trainer.export.metadata import add_metadata

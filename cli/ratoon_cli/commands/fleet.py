@@ -49,7 +49,9 @@ def fleet(
         for period in overrides.numbers("--k", k):
             name = f"k{period}"
             with stores.database.write() as session:
-                projects.create(session, name, {"strategy": "refit", **overrides.parse(setting or [])}, clock())
+                projects.create(
+                    session, name, {"strategy": "refit", "triage": False, **overrides.parse(setting or [])}, clock()
+                )
                 projects.change(session, name, {"increment_size": 10**9}, clock())
             imports.import_files(stores, name, cast.base)
             if not (first := train_now(stores, name, {}, show))["released"]:

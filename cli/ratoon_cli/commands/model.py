@@ -32,9 +32,8 @@ def adopt(
     as_json: AsJson = False,
 ) -> None:
     """Adopt an existing classifier as version 1, which later candidates have to match."""
-    from ratoon import jobs
+    from ratoon import jobs, label_file
     from ratoon.stores import Stores
-    from ratoon_trainer import label_file
     from ratoon_trainer.execution import do_now
 
     model = model_file.read_bytes()

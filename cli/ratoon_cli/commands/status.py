@@ -35,6 +35,9 @@ def _print(state: "Status") -> None:
     if state.stable_version != state.version:
         print(f"stable: version {state.stable_version}; `ratoon rollout show {state.name}` has the rest")
     print("observations:", ", ".join(f"{count} {kind}" for kind, count in state.observations.items()))
+    curation = state.curation
+    switch = "on" if curation.threshold else f"off, with {curation.proof:.0%} of the evidence that it needs"
+    print(f"automatic acceptance: {switch}; {curation.accepted_automatically} accepted")
     increments = state.increments
     print(f"increments: {increments.sealed} sealed; {increments.until_next_run} more verified start the next run")
     print("fleet:", ", ".join(f"{count} on version {v}" for v, count in state.fleet.items()) or "no device seen")

@@ -1,15 +1,16 @@
 """`ratoon taxon ...`"""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table, report
 
-app = typer.Typer(
-    help="List a project's classes, mark the toxic ones, and give them display names.", no_args_is_help=True
-)
+app = typer.Typer(help="List, describe, rename and merge taxa.", no_args_is_help=True)
+
+Label = Annotated[str, typer.Argument(metavar="TAXON", help="Its name, or a synonym.")]
 
 
 @app.command("list")
@@ -23,31 +24,69 @@ def list_taxa(name: ProjectName, as_json: AsJson = False) -> None:
     if as_json:
         print_json([asdict(taxon) for taxon in found])
     else:
-        print_table(["id", "name", "toxicity"], [(taxon.id, taxon.name, taxon.toxicity) for taxon in found])
+        print_table(
+            ["id", "name", "toxicity"],
+            [(taxon.id, taxon.name, taxon.toxicity) for taxon in found if not taxon.merged_into],
+        )
 
 
 @app.command("set")
 def change(
     name: ProjectName,
-    label: Annotated[str, typer.Argument(metavar="TAXON", help="Its name.")],
+    label: Label,
+    rename: Annotated[str | None, typer.Option(help="The old name becomes a synonym.")] = None,
     toxicity: Annotated[Literal["toxic", "harmless", "unknown"] | None, typer.Option()] = None,
     display_name: Annotated[list[str] | None, typer.Option(metavar="LOCALE=NAME", help="As in vi=Sả.")] = None,
+    synonym: Annotated[list[str] | None, typer.Option(help="All its synonyms, one option each.")] = None,
+    look_alike: Annotated[list[str] | None, typer.Option(help="All that it is taken for, one option each.")] = None,
+    genus: str | None = None,
+    family: str | None = None,
+    gbif_key: int | None = None,
+    sensitive: Annotated[bool | None, typer.Option(help="Whether where it grows should be kept quiet.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record what is known of a taxon. Devices learn of it with the next release."""
-    from ratoon import projects, taxa
+    """Record what is known of a taxon. An empty `--synonym ""` or `--look-alike ""` clears that list."""
+    from ratoon import projects, taxon_edits
     from ratoon.errors import checked
     from ratoon.stores import Stores
 
+    given = {"rename": rename, "toxicity": toxicity, "genus": genus, "family": family, "gbif_key": gbif_key}
     names = {locale: text for locale, _, text in (word.partition("=") for word in display_name or [])}
-    changes = checked(taxa.Changes, {"toxicity": toxicity, "names": names})
+    lists = {
+        key: list(filter(None, words)) for key, words in (("synonyms", synonym), ("look_alikes", look_alike)) if words
+    }
+    changes = checked(taxon_edits.Changes, {**given, **lists, "names": names, "sensitive": sensitive})
     with Stores() as stores, stores.database.write() as session:
-        taxon = taxa.change(session, projects.find(session, name), label, changes)
-    if as_json:
-        print_json(asdict(taxon))
-    else:
-        print(
-            f"{taxon.name}: toxicity {taxon.toxicity}",
-            *(f"{code}: {text}" for code, text in taxon.names.items()),
-            sep="; ",
-        )
+        taxon = taxon_edits.change(session, projects.find(session, name, lock=True), label, changes, stores.clock())
+    report(asdict(taxon), f"Changed {taxon.name}.", as_json)
+
+
+@app.command()
+def merge(
+    name: ProjectName,
+    label: Label,
+    into: Annotated[str, typer.Argument(help="The one that stays.")],
+    as_json: AsJson = False,
+) -> None:
+    """Make two taxa one. The first one's names become synonyms."""
+    from ratoon import projects, taxon_edits
+    from ratoon.stores import Stores
+
+    with Stores() as stores, stores.database.write() as session:
+        taxon = taxon_edits.merge(session, projects.find(session, name, lock=True), label, into, stores.clock())
+    report(asdict(taxon), f"Merged into {taxon.name}.", as_json)
+
+
+@app.command()
+def toxic(
+    name: ProjectName, file: Annotated[Path, typer.Argument(help="One name a line.")], as_json: AsJson = False
+) -> None:
+    """Load the list of toxic species, without which nothing is accepted automatically."""
+    from ratoon import label_file, projects, taxon_edits
+    from ratoon.stores import Stores
+
+    names = label_file.lines(file.read_bytes())
+    with Stores() as stores, stores.database.write() as session:
+        added = taxon_edits.load_toxic(session, projects.find(session, name, lock=True), names, stores.clock())
+    unknown = "".join(f"\n{one!r} was not in the project; check its spelling" for one in added)
+    report({"toxic": len(names), "added": added}, f"Marked {len(names)} as toxic.{unknown}", as_json)

@@ -26,7 +26,7 @@ def create(
 
     with Stores() as stores, stores.database.write() as session:
         issued = tokens.issue(session, projects.find(session, name), Role(role), stores.clock(), remark)
-    url = stores.config.public_url and f"{str(stores.config.public_url).rstrip('/')}/v1/projects/{name}"
+    url = stores.config.public_url and stores.config.url(f"/v1/projects/{name}")
     if as_json:
         print_json(issued.model_dump() | {"url": url})
     else:

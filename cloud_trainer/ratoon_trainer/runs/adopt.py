@@ -30,7 +30,8 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     request, shelf, photos = data.job.request, stores.models(data.project), data.pool(stores, progress).photos
     original, labels = shelf.get(request["file"]), request["labels"]
     # Until the last transaction adds the missing taxa, they go by ids that no photo has.
-    known = {fold(taxon.name): taxon for taxon in data.taxa.values()}
+    live = [taxon for taxon in data.taxa.values() if not taxon.merged_into]
+    known = {fold(name): taxon for taxon in live for name in (taxon.name, *taxon.synonyms)}
     classes = [known.get(fold(label), Class(-2 - index, label)) for index, label in enumerate(labels)]
     normalisation = request["normalisation"] or foreign.declared_normalisation(original)
     if normalisation is None:
@@ -43,7 +44,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     with stores.database.write() as session:
         project = projects.find(session, data.project, lock=True)
         job = jobs.held(session, claim)
-        classes = [taxa.describe(taxa.resolve(session, project, label)) for label in labels]
+        classes = taxa.describe(session, [taxa.resolve(session, project, label) for label in labels])
         artifact = add_metadata(model, "classify", classes)
         draft = {
             "parent": 0,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy.orm import Session
 
-from ratoon import jobs, projects, publishing, reviews
+from ratoon import jobs, projects, publishing, verdicts
 from ratoon.jobs import Claim
 from ratoon.objects import sha256
 from ratoon.stores import Stores
@@ -100,8 +100,11 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
     rivals = {release.version: release.sha256 for release in (data.incumbent, data.best) if release}
     files = [artifact, *(pool.shelf.get(digest) for digest in rivals.values())]
     ours, *theirs = ask(files, pool.photos, [row.photo for row in holdout])
+    for old in (taxon for taxon in data.taxa.values() if taxon.merged_into):
+        for answers in theirs:
+            answers.ranked[answers.ranked == old.id] = old.merged_into
     sizes = Counter(data.classes[sample.target] for sample in pool.train)
-    known = data.incumbent.classes if data.incumbent else []
+    known = [data.taxa[one].merged_into or one for one in (data.incumbent.classes if data.incumbent else [])]
     return Evidence(
         truth=np.array([row.taxon for row in holdout]),
         candidate=ours,
@@ -112,7 +115,9 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
         sizes=sizes,
         toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
         was_reverted=sha256(artifact) in data.reverted,
-        dropped=[] if data.previous(pool.shelf) else [data.taxa[one].name for one in known if one not in sizes],
+        dropped=[]
+        if data.incumbent and data.incumbent.parts
+        else [data.taxa[one].name for one in known if one not in sizes],
     )
 
 
@@ -128,7 +133,7 @@ def _follow_up(session: Session, project: Project, data: Snapshot, attempt: Atte
         project.refusals += 1
         if doubts.is_time(project.refusals, attempt.verdict):
             doubt = f"the gate kept refusing candidates trained on labels given since version {project.version}"
-            sent_back = reviews.send_back(session, project, attempt.suspects, data.revision, doubt)
+            sent_back = verdicts.send_back(session, project, attempt.suspects, doubt, unless_since=data.revision)
         if sent_back:
             jobs.queue_run(session, project, now, "doubt")
     elif attempt.proposal:

@@ -62,7 +62,8 @@ class Snapshot:
 
     def previous(self, shelf: Shelf) -> Candidate | None:
         """None also where the incumbent was adopted, as then there is only its file."""
-        return Candidate(shelf, self.incumbent.parts) if self.incumbent and self.incumbent.parts else None
+        is_usable = self.incumbent and self.incumbent.parts and not self.settings.from_scratch
+        return Candidate(shelf, self.incumbent.parts) if self.incumbent and is_usable else None
 
     def pool(self, stores: Stores, progress: Progress) -> Pool:
         shelf = stores.photos(self.project)
@@ -109,7 +110,9 @@ def take(session: Session, job_id: int) -> Snapshot:
         *(Observation.id, Observation.public_id, Observation.sha256, Observation.taxon_id, Observation.split),
         *(Observation.revision, Observation.increment, Observation.contributor_id, Observation.confirmed),
     )
-    verified = query.where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
+    verified = query.where(
+        Observation.project_id == project.id, Observation.state == State.VERIFIED, Observation.fit_to_train
+    )
     rows = [Row._make(row) for row in session.execute(verified.order_by(Observation.id))]
     train, holdout = (Counter(row.taxon for row in rows if row.split == s) for s in (Split.TRAIN, Split.HOLDOUT))
 

@@ -5,6 +5,7 @@ is the same as one fit on all that remain.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -87,6 +88,10 @@ def _brought_up_to_date(
         stored = candidate.arrays(source)
         statistics, members = Statistics.unpack(stored), unpack_samples(stored)
     removed, added = _without(members, samples), _without(samples, members)
+    if not all(sample in embeddings for sample in removed):
+        # An erased photo cannot be subtracted, so the sums are made anew.
+        statistics, removed, added = Statistics.empty(embeddings.width), [], list(samples)
+        candidate = replace(candidate, parts={name: part for name, part in candidate.parts.items() if name != source})
     for chunk in chunks(removed, SHARD_ROWS):
         statistics.add(embeddings.of(chunk), targets(chunk), -1)
     statistics = statistics.with_classes(classes)

@@ -1,4 +1,4 @@
-"""Reads the label file that comes with a TFLite classifier."""
+"""Reads files of names, such as the labels that come with a TFLite classifier."""
 
 import io
 import re
@@ -14,16 +14,20 @@ from ratoon.text import Name, fold
 NUMBERED = re.compile(r"(\d+)[\s:,;]+(.+)")
 
 
+def lines(content: bytes) -> list[str]:
+    """The names in a file that has one a line."""
+    try:
+        found = TypeAdapter(list[Name]).validate_python(content.decode("utf-8-sig").splitlines())
+    except UnicodeDecodeError as error:
+        raise Invalid("the file of names is not UTF-8; save it as that") from error
+    except ValidationError as error:
+        raise Invalid(f"the file is not plain UTF-8 text with one name a line: {explain(error):.100}") from error
+    return [line for line in found if line]
+
+
 def read(model: bytes, path: Path | None) -> list[str]:
     """One label a line, from `path` or else from the model's own metadata. Line numbers in front are dropped."""
-    try:
-        text = (path.read_bytes() if path else _embedded(model)).decode("utf-8-sig")
-        lines = TypeAdapter(list[Name]).validate_python(text.strip().splitlines())
-    except UnicodeDecodeError as error:
-        raise Invalid("the label file is not UTF-8; save it as that") from error
-    except ValidationError as error:
-        raise Invalid(f"the label file is not plain UTF-8 text with one label a line: {explain(error):.100}") from error
-    labels = [line for line in lines if line]
+    labels = lines(path.read_bytes() if path else _embedded(model))
     numbered = [match for label in labels if (match := NUMBERED.fullmatch(label))]
     numbered.sort(key=lambda match: int(match[1]))
     if [int(match[1]) for match in numbered] in ([*range(len(labels))], [*range(1, len(labels) + 1)]):

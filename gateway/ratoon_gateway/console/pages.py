@@ -1,0 +1,84 @@
+"""The pages that a signed-in curator sees."""
+
+from collections import Counter
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from ratoon import accounts, cases, observations, projects, review_queue, rollouts, status, taxa, wanted
+from ratoon.text import Name, Text
+from ratoon.tokens import Caller
+from ratoon_gateway import cookies
+from ratoon_gateway.access import CURATORS, WithStores
+from ratoon_gateway.console.rendering import ConsoleRoute, render
+from ratoon_gateway.curation import Cursor
+
+router = APIRouter(prefix="/console/{name}", route_class=ConsoleRoute)
+
+GRID, SHOWN = 24, 10
+# The grid offers the labels of this many photos from the head of the queue.
+GRID_SURVEY = 500
+
+
+def _signed_in(name: str, request: Request, stores: WithStores) -> Caller:
+    with stores.database.read() as session:
+        return accounts.authenticate(
+            session, request.cookies.get(cookies.name(name), ""), name, CURATORS, stores.clock()
+        )
+
+
+SignedIn = Annotated[Caller, Depends(_signed_in)]
+
+
+@router.get("/")
+def overview(caller: SignedIn, stores: WithStores, request: Request) -> Response:
+    project, now = caller.project, stores.clock()
+    with stores.database.read() as session:
+        return render(
+            request,
+            "overview.html",
+            caller=caller,
+            state=status.status(session, project, now),
+            rollout=rollouts.describe(session, project, now),
+            wanted=wanted.most_wanted(session, project, SHOWN),
+            flagged=[observations.record(one) for one in review_queue.flagged(session, caller, SHOWN)],
+            taxa=taxa.listed(session, project),
+        )
+
+
+@router.get("/review")
+def review(caller: SignedIn, request: Request) -> Response:
+    return render(request, "review.html", caller=caller)
+
+
+@router.get("/cases/{id}")
+def case(id: Text, caller: SignedIn, stores: WithStores, request: Request) -> Response:
+    """A part of the review page, which its script fetches ahead."""
+    with stores.database.read() as session:
+        found = cases.case(session, caller.project, observations.find(session, caller, id))
+    return render(request, "case.html", case=found)
+
+
+@router.get("/grid")
+def grid(caller: SignedIn, stores: WithStores, request: Request, label: Name = "", cursor: Cursor = None) -> Response:
+    now = stores.clock()
+    if not label:
+        with stores.database.read() as session:
+            head = review_queue.page(session, caller, now, GRID_SURVEY, None, None).items
+        labels = Counter(one.proposed_label for one in head if one.proposed_label and one.reason != "disputed")
+        return render(request, "grids.html", caller=caller, labels=labels.most_common())
+    with stores.database.write() as session:
+        projects.find(session, caller.project.name, lock=True)
+        found = review_queue.claim(session, caller, now, GRID, cursor=cursor, label=label)
+    with stores.database.read() as session:
+        first = found and observations.find(session, caller, found[0].public_id)
+        option = cases.case(session, caller.project, first).proposed if first else None
+    return render(
+        request,
+        "grid.html",
+        caller=caller,
+        label=label,
+        option=option,
+        items=[observations.record(one) for one in found],
+        next_cursor=review_queue.cursor_of(found[-1]) if found else None,
+    )

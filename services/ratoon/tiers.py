@@ -1,0 +1,102 @@
+"""Who has to look at an upload, and how soon: pure decisions."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+MAX_ERROR = 0.01
+# The teacher's confidences that may become the threshold. They share a 5% risk of being wrongly allowed.
+THRESHOLDS = (0.5, 0.8, 0.95)
+PROOF = len(THRESHOLDS) / 0.05
+# The error rate that the test bets on; any under MAX_ERROR keeps it valid.
+HOPED_ERROR = 0.002
+MIN_TRUST = 0.5
+MIN_REFERENCES = 5
+# The most useful photo goes ahead of those that came up to this long before it, so nothing waits for ever.
+HEAD_START = timedelta(days=7)
+
+USEFULNESS = {
+    "disputed": 1.0,
+    "second_opinion": 1.0,
+    "doubt": 0.9,
+    # Randomly drawn photos all rank alike, so that the order of their verdicts says nothing about them.
+    "audit": 0.8,
+    "calibration": 0.8,
+    "warm_up": 0.3,
+    "no_toxic_list": 0.3,
+    "novel": 0.7,
+    "new_label": 0.7,
+    "rare": 0.6,
+    "disagreement": 0.5,
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    has_label: bool
+    # The taxon that the label names, if the project knows it.
+    taxon: int | None
+    echoed: bool
+    suggested: int | None
+    novel: bool
+    references: int
+    trust: float
+    guarded: bool
+
+
+def objection(facts: Facts) -> str | None:
+    """Why the label, the teacher and the contributor's record are not enough; None if they agree."""
+    objections = {
+        "guarded": facts.guarded,
+        "unlabelled": not facts.has_label,
+        "new_label": facts.taxon is None,
+        "no_suggestion": facts.suggested is None,
+        "novel": facts.novel,
+        "rare": facts.references < MIN_REFERENCES,
+        "disagreement": facts.suggested != facts.taxon,
+        # A label picked from the model's suggestions is no second opinion.
+        "echoed": facts.echoed,
+        "untrusted": facts.trust < MIN_TRUST,
+    }
+    return next((reason for reason, holds in objections.items() if holds), None)
+
+
+def head_start(reason: str, confidence: float | None, is_drawn: bool) -> float:
+    """In seconds."""
+    uncertainty = 0 if is_drawn or confidence is None else 1 - confidence
+    return HEAD_START.total_seconds() * max(USEFULNESS.get(reason, 0), 0.9 * uncertainty)
+
+
+def trust(right: int, wrong: int, accepted: int) -> float:
+    """A lower bound (Wilson, 95%) on how often a contributor is right, as sure as their expert-checked photos allow.
+
+    Experts see nearly all of somebody's errors but only a sample of the rest, so the rate counts the photos that
+    were accepted automatically too. Those alone earn nothing, and nor does the agreement of other accounts.
+    """
+    if not (checked := right + wrong):
+        return 0.0
+    rate, spread = (right + accepted) / (checked + accepted), 1.645**2 / checked
+    return (rate + spread / 2 - math.sqrt(spread * rate * (1 - rate) + spread**2 / 4)) / (1 + spread)
+
+
+def evidence(draws: Iterable[tuple[float, bool | None]]) -> dict[float, float]:
+    """For each threshold, how much of the proof is in that its error is under MAX_ERROR; 1 is all.
+
+    A draw is the teacher's confidence, and whether an expert upheld the label (None while it waits). The proof
+    is a likelihood ratio, which by Ville's inequality stays valid however often it is looked at. It is capped,
+    so that no past record outweighs one new error; and successes after a draw that still waits do not count
+    yet, so that skipping hard photos proves nothing.
+    """
+    ratios, is_complete = dict.fromkeys(THRESHOLDS, 1.0), True
+    for confidence, upheld in draws:
+        is_complete &= upheld is not None
+        if upheld is False or is_complete:
+            factor = (1 - HOPED_ERROR) / (1 - MAX_ERROR) if upheld else HOPED_ERROR / MAX_ERROR
+            ratios |= {one: min(ratio * factor, PROOF) for one, ratio in ratios.items() if confidence >= one}
+    return {one: max(math.log(max(ratio, 1)) / math.log(PROOF), 0) for one, ratio in ratios.items()}
+
+
+def threshold(proof: dict[float, float]) -> float | None:
+    """The lowest confidence at which uploads may be accepted; None while there is none."""
+    return min((one for one, share in proof.items() if share >= 1), default=None)
