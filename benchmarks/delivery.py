@@ -116,7 +116,9 @@ def main(folder):
         candidate, first = update("refit", None, pool.train)
         candidate, refitted = update("refit", candidate, data.through(2))
         candidate, artifact = update("deep", candidate, data.through(2))
-        refits, deep, files = [patch_size(first, refitted)], patch_size(first, artifact), [first, artifact]
+        refits, files = [patch_size(first, refitted)], [first, artifact]
+        # `auto` releases the refit and then the deep run, and a device may fetch both.
+        deep = refits[0] + patch_size(refitted, artifact)
         for increment in (4, 6, 8):
             candidate, later = update("refit", candidate, data.through(increment))
             refits.append(patch_size(artifact, later))
@@ -148,7 +150,7 @@ def main(folder):
         ("one-thread latency, microseconds", *(1000 * np.median(rounds, axis=0))),
     ]
     print_table(["", "paper", "Ratoon", "ratio"], [(name, round(a), round(b), f"{a / b:.1f}x") for name, a, b in rows])
-    print(f"{len(data.train)} training photos; refit patches {refits}; deep patch {deep}; head widths {widths}")
+    print(f"{len(data.train)} training photos; refit patches {refits}; the deep update {deep}; head widths {widths}")
     print(
         f"{SMALL_RELEASES} small releases: mean patch {np.mean(small_patches):.0f} bytes, largest {max(small_patches)}"
     )

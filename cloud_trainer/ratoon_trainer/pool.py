@@ -66,7 +66,7 @@ class Pool:
 
     def typical(self) -> list[Sample]:
         """A few hundred training photos that cover the classes, to find the range of a head's outputs."""
-        return spread([sample for sample in self.train if sample.fresh] or self.train, 256)
+        return spread(self.train, 256)
 
     def trained(self) -> NDArray[np.bool_]:
         """Which classes have training photos."""

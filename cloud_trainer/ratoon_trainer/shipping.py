@@ -7,7 +7,7 @@ stays within half a point of the exact one.
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
@@ -27,18 +27,31 @@ HOLD = 0.75
 LARGEST_CODE = 100
 
 
-def ship(exact: Solution, typical: Floats, previous: Head | None, accuracy: Callable[[Head], float] | None) -> Head:
-    """`accuracy` scores a head on photos that were not trained on; None where there are too few of those."""
+@dataclass(frozen=True)
+class Check:
+    """Scores a head on this many photos that were not trained on."""
+
+    accuracy: Callable[[Head], float]
+    photos: int
+
+
+def ship(exact: Solution, typical: Floats, previous: Head | None, check: Check | None) -> Head:
+    """Without a check, a full-width grid is kept while the weights fit it, and a projection is always made anew."""
     classes, full = exact.weight.shape
     widths = [width for width in WIDTHS if width * (full + classes) < 0.8 * full * classes]
-    if accuracy is None:
-        return next(_fresh(exact, typical, [width for width in widths if width >= BLIND_WIDTH]))
-    bar = accuracy(Head(exact.weight, np.zeros(classes))) - TOLERANCE
+    held = None
     # A full-width head is not kept once the classes have grown enough for a projection to pay.
     if previous and previous.step and (len(previous.projection) or not widths or len(previous.bias) == classes):
         held = _on_grid(exact, previous, previous.weight)
-        if accuracy(held) >= bar:
+    if check is None:
+        if held and not len(held.projection) and np.abs(exact.weight).max() < 127 * held.step:
             return held
+        return next(_fresh(exact, typical, [width for width in widths if width >= BLIND_WIDTH]))
+    # One photo can always fall either way.
+    accuracy = check.accuracy
+    bar = accuracy(Head(exact.weight, np.zeros(classes))) - max(TOLERANCE, 1.5 / check.photos)
+    if held and accuracy(held) >= bar:
+        return held
     for head in _fresh(exact, typical, widths):
         if accuracy(head) >= bar:
             break

@@ -32,6 +32,10 @@ class Policy:
         # A negative wait means that the clock was set back, and the true wait is unknown.
         return not conditions.metered or (self.wifi_wait is not None and not timedelta() <= waited < self.wifi_wait)
 
+    def may_download(self, size: int, balance: float) -> bool:
+        """A file too large ever to save up for goes once the savings are full, and is paid off afterwards."""
+        return size <= balance or 0 < self.cellular_budget * self.saving_months <= balance
+
     def saved_up(self, balance: float, elapsed: timedelta) -> float:
         earned = self.cellular_budget * max(elapsed / MONTH, 0)
         return min(balance + earned, self.cellular_budget * self.saving_months)

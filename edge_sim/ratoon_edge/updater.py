@@ -130,7 +130,7 @@ class Updater:
         for abandoned in set(self._slots.folder.glob("*.part")) - set(paths):
             abandoned.unlink()
         before = _size(paths)
-        if metered and offers.size_of(files) - before > self._balance():
+        if metered and not self._policy.may_download(offers.size_of(files) - before, self._balance()):
             return None
         try:
             for file, path in zip(files, paths, strict=True):

@@ -42,8 +42,10 @@ def reports(session: Session, project: Project, version: int, now: datetime) -> 
     counts = select(
         func.count(),
         func.count().filter(Token.canary),
-        func.count().filter(Token.running_version == version),
-        func.count().filter(Token.failed_version == version),
+        # Devices that have moved on still count, or the few failures would come to look like most.
+        func.count().filter(Token.running_version >= version),
+        # A device that has never run any release says nothing about this one.
+        func.count().filter(Token.failed_version == version, Token.running_version > 0),
     )
     return Reports(*session.execute(counts.where(*_devices(project), Token.seen_at >= now - RECENT)).one())
 

@@ -20,6 +20,8 @@ from ratoon.tables import Job, JobState, Lane, Project
 from ratoon_edge import backoff
 
 UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+# A deep run that fails after this long, time after time, is given up.
+COSTLY, COSTLY_ATTEMPTS = timedelta(minutes=2), 3
 LANES = {"run": Lane.RELEASE, "override": Lane.RELEASE, "adopt": Lane.RELEASE, "patch": Lane.PATCH, "deep": Lane.DEEP}
 
 
@@ -136,7 +138,8 @@ def fail(stores: Stores, claim: Claim, cause: str) -> None:
     with stores.database.write() as session:
         job = held(session, claim)
         job.error, job.progress = cause, None
-        if job.trigger == "manual":
+        is_costly = job.kind == "deep" and now - (job.started_at or now) > COSTLY
+        if job.trigger == "manual" or (is_costly and job.attempts >= COSTLY_ATTEMPTS):
             job.state, job.finished_at = JobState.FAILED, now
         else:
             job.state = JobState.QUEUED

@@ -8,11 +8,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import fleet, releases, staging
+from ratoon import fleet, jobs, releases, staging
 from ratoon.errors import Conflict
-from ratoon.tables import Project, Rollout
+from ratoon.tables import Job, Project, Rollout
 
 Action = Literal["pause", "resume", "promote", "rollback"]
 
@@ -31,10 +32,10 @@ def due(session: Session, project: Project, now: datetime) -> tuple[str, int, st
     """What the fleet's reports call for: `revert` or `widen`, the version, and why."""
     rollout = project.rollout
     # A stable release is watched too, since a small fleet gets it without stages.
-    watched = [project.stable_version] * bool(project.fallback_version) + ([rollout.version] if rollout else [])
-    for version in watched:
+    watched = [(project.stable_version, 100)] * bool(project.fallback_version)
+    for version, percent in watched + ([(rollout.version, rollout.percent)] if rollout else []):
         reports = fleet.reports(session, project, version, now)
-        if reason := staging.why_halt(reports, project.settings):
+        if reason := staging.why_halt(percent, reports, project.settings):
             return "revert", version, reason
     if rollout and not rollout.paused:
         elapsed = now - datetime.fromisoformat(rollout.since)
@@ -46,7 +47,9 @@ def due(session: Session, project: Project, now: datetime) -> tuple[str, int, st
 def advance(session: Session, project: Project, now: datetime) -> None:
     match due(session, project, now), project.rollout:
         case ("revert", version, reason), _:
-            roll_back(session, project, project.fallback_version if version == project.stable_version else None, reason)
+            roll_back(
+                session, project, project.fallback_version if version == project.stable_version else None, reason, now
+            )
         case ("widen", _, _), Rollout(later=[percent, *later]) as rollout:
             _set(project, replace(rollout, percent=percent, later=later, since=now.isoformat()))
         case ("widen", _, _), _:
@@ -56,7 +59,7 @@ def advance(session: Session, project: Project, now: datetime) -> None:
 def steer(session: Session, project: Project, action: Action, to: int | None, by: str, now: datetime) -> None:
     """While a rollout is paused, devices that have its release keep it, and no other takes it."""
     if action == "rollback":
-        roll_back(session, project, to, f"{by} rolled it back")
+        roll_back(session, project, to, f"{by} rolled it back", now)
     elif action == "promote":
         promote(session, project, now)
     else:
@@ -68,7 +71,7 @@ def promote(session: Session, project: Project, now: datetime) -> None:
     start_next(session, project, now)
 
 
-def roll_back(session: Session, project: Project, version: int | None, reason: str) -> None:
+def roll_back(session: Session, project: Project, version: int | None, reason: str, now: datetime) -> None:
     """To `version`; by default, to stable from a rollout, and otherwise to the release before stable.
 
     Every later release is reverted, and training goes on from this one.
@@ -84,6 +87,10 @@ def roll_back(session: Session, project: Project, version: int | None, reason: s
     for release in releases.listed(session, project):
         if release.version > version:
             release.reverted = release.reverted or reason
+    # Runs under way build on what is being reverted.
+    training = (Job.project_id == project.id, Job.kind.in_(("run", "deep")), Job.state.in_(jobs.UNFINISHED))
+    for job_id in session.scalars(select(Job.id).where(*training)).all():
+        jobs.cancel(session, project, job_id, now)
     if version != project.stable_version:
         project.fallback_version = 0
     project.version = project.stable_version = version

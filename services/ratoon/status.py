@@ -106,14 +106,18 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
     warnings = [
         f"run {run.id} failed: {run.error}"
         for run in runs
-        if run.error and (run.state in jobs.UNFINISHED or run is runs[0])
+        if run.error and (run.state in jobs.UNFINISHED or run is next(one for one in runs if one.kind == run.kind))
     ]
     overdue = session.scalar(jobs.claimable(now - timedelta(minutes=1)).where(Job.project_id == project.id))
     if overdue and not any(run.state == JobState.RUNNING and run.due_at > now for run in runs):
         warnings.append(f"run {overdue.id} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
-    judged = next((run for run in runs if run.result and run.result.get("gate")), None)
-    if judged and judged.draft and judged.result and judged.result["gate"]["held"]:
-        warnings.append(f"run {judged.id} is held for an admin: {judged.result['reasons'][0]}")
+    judged = [run for run in runs if run.result and run.result.get("gate")]
+    for run in dict.fromkeys(judged[:1] + [run for run in judged if run.trigger == "deep"][:1]):
+        if run.result and not run.result["released"] and not any(one.request.get("run") == run.id for one in runs):
+            outcome = "is held for an admin" if run.result["gate"]["held"] else "was refused"
+            warnings.append(f"run {run.id} {outcome}: {run.result['reasons'][0]}")
+    if project.rollout and project.rollout.paused:
+        warnings.append(f"the rollout of version {project.rollout.version} is paused, and later releases wait for it")
     if project.last_version != project.version:
         last = releases.find(session, project, project.last_version)
         warnings.append(f"version {last.version} was rolled back to {project.version}: {last.reverted}")
@@ -122,8 +126,6 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
         warnings.append(
             f"devices take no update after {signed_until:%Y-%m-%d}, unless the sweep signs the manifest again"
         )
-    if project.refusals:
-        warnings.append(f"the gate has refused the last {project.refusals} candidates; the runs give its reasons")
     doubted = session.scalar(
         select(func.count()).where(
             Observation.project_id == project.id, Observation.state == State.PENDING, Observation.doubt.is_not(None)

@@ -123,6 +123,12 @@ def test_on_cellular_a_patch_fits_the_budget_and_a_whole_file_is_saved_up_for(re
         assert (report.errors, report.updated) == ([], updated)
 
 
+def test_a_file_larger_than_all_savings_goes_once_they_are_full():
+    policy = Policy()
+    assert [policy.may_download(20_000_000, policy.saved_up(0, days * DAY)) for days in (170, 190)] == [False, True]
+    assert not Policy(cellular_budget=0).may_download(1, 0)
+
+
 def test_the_library_reports_its_speed_without_torch(artifact, tmp_path):
     (tmp_path / "model.tflite").write_bytes(artifact)
     code = "from ratoon_edge.measure import main; import sys; main(); assert 'torch' not in sys.modules"

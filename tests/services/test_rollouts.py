@@ -29,16 +29,20 @@ def test_stages_fit_the_fleet(devices, canaries, stages):
 @pytest.mark.parametrize(
     ("devices", "running", "failed", "halts"),
     [
-        (1000, 0, 0, False),
         (1000, 3, 1, False),
         (1000, 3, 2, True),
-        (1000, 38, 2, False),
+        (20, 18, 2, False),
+        (1000, 180, 20, True),
         (1, 0, 1, True),
         (0, 0, 0, False),
     ],
 )
 def test_the_failure_threshold(devices, running, failed, halts):
-    assert bool(staging.why_halt(Reports(devices, 0, running, failed), Settings())) == halts
+    assert bool(staging.why_halt(100, Reports(devices, 0, running, failed), Settings())) == halts
+
+
+def test_a_lone_canary_can_halt_a_release():
+    assert staging.why_halt(0, Reports(30, 1, 0, 1), Settings())
 
 
 @pytest.mark.parametrize(
@@ -101,6 +105,24 @@ def test_a_small_fleet_gets_a_release_at_once_and_is_watched_all_the_same(releas
     fleet.broken.update(range(10))
     released.release()
     assert days(released, fleet, 3, version=2) == [50, 0, 0]
+
+
+def test_a_few_failures_do_not_revert_a_stable_release_as_the_fleet_moves_on(released, fleet):
+    released.set(rollout_fleet=100)
+    fleet.broken.update(range(5))
+    released.release()
+    assert days(released, fleet, 2, version=2) == [55, 55]
+    released.set(rollout_fleet=50, rollout_stages=[90])
+    released.release()
+    fleet.devices = fleet.devices[5:]
+    assert days(released, fleet, 3, version=3)[-1] == 55
+
+
+def test_a_rollback_cancels_the_runs_that_build_on_what_it_reverts(released):
+    released.release()
+    released.as_("admin").post("runs")
+    released.as_("admin").post("rollout/rollback")
+    assert (released.work(), released.status().runs[0].state) == ([], "cancelled")
 
 
 def test_a_silent_fleet_does_not_stall_a_rollout(released, fleet):

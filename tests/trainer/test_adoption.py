@@ -87,6 +87,7 @@ def test_phones_keep_the_adopted_model_until_a_candidate_knows_all_its_classes(p
     for _ in range(2):
         refused = train_now(plants.stores, "plants", {})
     assert ("lacks 4 classes" in refused["reasons"][-1], plants.queue()) == (True, [])
+    assert "was refused" in plants.status().warnings[0]
     for species in range(4, 8):
         plants.verify(species, range(15))
     assert train_now(plants.stores, "plants", {})["version"] == 2

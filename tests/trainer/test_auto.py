@@ -37,6 +37,7 @@ def deep_queued(released):
     released.verify(0, range(100, 120))
     result = execute(released.stores, jobs.claim_next(released.stores))
     assert (result["version"], result["deep"]["reason"]) == (2, "the backbone has not been adapted to this project yet")
+    execute(released.stores, jobs.claim_next(released.stores, [Lane.PATCH]))
     return released
 
 
@@ -51,7 +52,7 @@ def test_refits_go_on_during_a_deep_run_whose_release_then_has_their_photos(deep
 
     execute(plants.stores, jobs.claim_next(plants.stores, [Lane.DEEP]), meanwhile)
     assert (refits[0]["version"], refits[0]["deep"], latest(plants).parts["encoder"]) == (3, None, frozen)
-    assert execute(plants.stores, jobs.claim_next(plants.stores))["version"] == 4
+    assert plants.work()[0]["version"] == 4
     assert (len(latest(plants).classes), latest(plants).parts["encoder"] != frozen) == (5, True)
 
 
@@ -70,6 +71,20 @@ def test_a_running_deep_run_shows_its_finish_and_can_be_cancelled_for_good(deep_
     assert "ends about" in said[0]
     plants.verify(1, range(100, 140))
     assert [(result["version"], result["deep"]) for result in plants.work()] == [(3, None)]
+
+
+def test_a_deep_runs_encoder_gets_another_chance_after_bad_labels(deep_queued):
+    plants, frozen = deep_queued, latest(deep_queued).parts["encoder"]
+    plants.set(k=100)
+    execute(plants.stores, jobs.claim_next(plants.stores, [Lane.DEEP]))
+    bad = [id for species in range(2) for id in plants.verify(species, range(200, 260), synthetic.label(1 - species))]
+    assert [result["released"] for result in plants.work()] == [False]
+    for id in bad:
+        plants.review(id, "reject")
+    train_now(plants.stores, "plants", {})
+    assert "was refused" in plants.status().warnings[0]
+    assert [result["released"] for result in plants.work()] == [True]
+    assert (latest(plants).parts["encoder"] != frozen, plants.status().warnings) == (True, [])
 
 
 def test_with_nothing_new_train_takes_up_the_queued_deep_run(deep_queued):

@@ -51,7 +51,7 @@ def test_releases_resume_after_a_batch_of_bad_labels(released):
     good = {id for species in range(4) for id in released.verify(species, range(200, 202))}
     refused, resumed = released.work()
     assert (refused["released"], resumed["version"]) == (False, version + 1)
-    assert "observations with suspect labels" in released.status().warnings[0]
+    assert "observations with suspect labels" in released.status().warnings[-1]
     back = {item["id"] for item in released.queue()}
     with released.stores.database.read() as session:
         holdout = set(session.scalars(select(Observation.public_id).where(Observation.split == "holdout")))
@@ -159,19 +159,17 @@ def test_an_admin_overrides_a_refusal_on_the_record(released):
     assert train_now(released.stores, "plants", {})["released"]
 
 
-def test_a_toxic_species_newly_taken_for_another_holds_the_release(released):
-    # A toxic species with too few photos to enter the model, and a new herb that looks just like it.
-    released.set(k=100, gate_tolerance=1, min_class_photos=12)
-    released.verify(5, range(200, 209), label="hemlock")
-    released.verify(5, range(40), label="a new herb")
+def test_a_toxic_species_taken_for_another_holds_the_release(plants, tiny, photo_folder):
+    # It has too few photos to enter the model, and looks just like a species that is in it.
+    plants.set(**tiny, strategy="refit", k=100, min_class_photos=12)
+    plants.import_folder(photo_folder)
+    plants.verify(0, range(200, 209), label="hemlock")
     ratoon("taxon", "set", "plants", "Hemlock", "--toxicity", "toxic")
-    # The incumbent takes it for another species too, but that one is marked toxic, so its answer is a warning.
-    for species in range(4):
-        released.as_("admin").patch("taxa", json={"name": synthetic.label(species), "toxicity": "toxic"})
-    result = train_now(released.stores, "plants", {})
+    result = train_now(plants.stores, "plants", {})
     assert (result["released"], result["gate"]["held"]) == (False, True)
-    assert "held for an admin" in released.status().warnings[0]
-    assert ratoon_json("run", "override", "plants", result["run"], "--reason", "checked")["version"] == 2
+    assert "held for an admin" in plants.status().warnings[0]
+    assert ratoon_json("run", "override", "plants", result["run"], "--reason", "checked")["version"] == 1
+    assert plants.status().warnings == []
 
 
 def test_training_that_diverges_is_an_error_and_no_model(plants, tiny, photo_folder):

@@ -31,7 +31,7 @@ def photos(rng, count):
 
 
 def accuracy_on(features, targets):
-    return lambda head: (head.outputs(features).argmax(axis=1) == targets).mean()
+    return shipping.Check(lambda head: (head.outputs(features).argmax(axis=1) == targets).mean(), len(targets))
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def history():
 
 def test_after_fifty_releases_the_head_is_within_half_a_point_of_the_exact_one(history):
     heads, exact = history
-    accuracy = accuracy_on(*photos(np.random.default_rng(2), 15_000))
+    accuracy = accuracy_on(*photos(np.random.default_rng(2), 15_000)).accuracy
     full = accuracy(Head(exact.weight, np.zeros(CLASSES)))
     assert 0.3 < full < 0.95
     assert accuracy(heads[-1]) > full - 0.005
@@ -65,7 +65,7 @@ def test_a_refit_moves_few_weights(history):
 def test_a_new_class_is_appended_and_leaves_the_others_as_they_were(history):
     heads, exact = history
     fewer = replace(heads[-1], weight=heads[-1].weight[:-5], bias=heads[-1].bias[:-5])
-    grown = shipping.ship(exact, MEANS[:256], fewer, lambda head: 1.0)
+    grown = shipping.ship(exact, MEANS[:256], fewer, shipping.Check(lambda head: 1.0, 1000))
     np.testing.assert_array_equal(grown.weight[:-5], fewer.weight)
     assert np.abs(grown.weight[-5:] - heads[-1].weight[-5:]).max() <= 1.01 * grown.step
 

@@ -80,6 +80,11 @@ def test_withdrawing_and_relabelling_equal_never_having_had_it_otherwise(refit, 
     assert refit(fitted, kept).parts["head"] != fitted.parts["head"]
 
 
+def test_one_fresh_photo_does_not_set_the_range_of_the_outputs(refit, pool, fitted):
+    later = refit(fitted, replace(pool, train=[replace(one, fresh=n == 0) for n, one in enumerate(pool.train)]))
+    assert (later.head.high, later.head.step) == (pytest.approx(fitted.head.high, rel=0.02), fitted.head.step)
+
+
 @pytest.mark.parametrize(("field", "weight"), [(0, 4), (10, 4), (30, 2), (60, 1)])
 def test_field_photos_weigh_more_only_while_they_are_few(pool, field, weight):
     samples = [replace(sample, field=n < field) for n, sample in enumerate(pool.train)]

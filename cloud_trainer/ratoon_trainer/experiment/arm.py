@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -57,11 +56,7 @@ class Arm:
         """Changes with anything that changes the result, so that nothing stale is resumed."""
         photos = [(photo.sha256, photo.target, photo.increment) for photo in self.division.train]
         scored = [photo.sha256 for photo in self.division.evaluation]
-        return sha256(
-            json.dumps(
-                [version("ratoon"), settings.model_dump(exclude_defaults=True), self.sees_all, photos, scored]
-            ).encode()
-        )[:16]
+        return sha256(json.dumps([_source(), settings.model_dump(), self.sees_all, photos, scored]).encode())[:16]
 
     def schedule(self) -> list[int]:
         """The increments after which it updates."""
@@ -90,6 +85,8 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
 
     # Arms that do not share a base share no cache either, so each pays for all its own work.
     shelf = Shelf(Folder(arm.folder), arm.key(arm.base_settings()))
+    if not isinstance(strategy_for(settings), Naive):
+        _forget_unfinished(arm.folder / shelf.prefix, saved.with_suffix(".begun"))
     train = [photo for photo in arm.division.train if photo.increment <= increment]
     since = before.increment if before else -1
     samples = [Sample(p.sha256, p.target, fresh=p.increment > since, latest=p.increment == increment) for p in train]
@@ -137,6 +134,15 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     return step
 
 
+def _forget_unfinished(shelf: Path, marker: Path) -> None:
+    """Embeddings from an interrupted try at a step would make the next try look cheaper than it is."""
+    shards = {str(path.relative_to(shelf)) for path in shelf.glob("embeddings/*/*.photos")}
+    if not marker.exists():
+        write_durably(marker, json.dumps(sorted(shards)).encode())
+    for shard in shards - set(json.loads(marker.read_bytes())):
+        (shelf / shard).unlink()
+
+
 def _photos(photos: list[Photo], threads: int, progress: Progress) -> Photos:
     """Only these can be read, so a strategy cannot reach an evaluation photo even by its hash."""
     paths = {photo.sha256: Path(photo.path) for photo in photos}
@@ -157,6 +163,11 @@ def measured() -> Iterator[Cost]:
     cost.cpu_s, cost.wall_s = time.process_time() - cpu, time.monotonic() - wall
     cost.export_cpu_s = meter.cpu_seconds["export"] - exporting
     cost.flops = sum(count * _flops(*network) for network, count in (meter.passes - passes).items())
+
+
+@cache
+def _source() -> str:
+    return sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))))
 
 
 @cache

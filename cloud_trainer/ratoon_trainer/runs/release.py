@@ -30,6 +30,8 @@ from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.strategies.refit import refit
 from ratoon_trainer.task import TASKS
 
+HANDOVER_RETRIES = 2
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -112,14 +114,26 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
         sizes=sizes,
         toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
         was_reverted=sha256(artifact) in data.reverted,
-        dropped=[] if data.previous(pool.shelf) else [data.taxa[one].name for one in known if one not in sizes],
+        dropped=[]
+        if data.incumbent and data.incumbent.parts
+        else [data.taxa[one].name for one in known if one not in sizes],
     )
 
 
 def _blames_labels(data: Snapshot, verdict: Verdict) -> bool:
     """Whether new labels could be why it failed, and not other settings, another backbone or an adopted incumbent."""
-    is_routine = not {"settings", "parts"} & data.job.request.keys() and data.incumbent and data.incumbent.parts
+    is_new_backbone = "parts" in data.job.request and data.settings.strategy != "deep"
+    is_routine = "settings" not in data.job.request and not is_new_backbone and data.incumbent and data.incumbent.parts
     return bool(is_routine) and not verdict.passed and not verdict.held
+
+
+def _another_chance(data: Snapshot, attempt: Attempt) -> dict[str, Any] | None:
+    """A deep run's encoder may have been refused for labels that are now mended, and is too dear to drop at once."""
+    request = data.unreleased
+    if request is None or "settings" in request or request["parts"]["encoder"] == attempt.draft["parts"]["encoder"]:
+        return None
+    retries = request.get("retries", 0)
+    return request | {"retries": retries + 1} if retries < HANDOVER_RETRIES and not attempt.proposal else None
 
 
 def _follow_up(session: Session, project: Project, data: Snapshot, attempt: Attempt, now: datetime) -> dict[str, Any]:
@@ -131,6 +145,8 @@ def _follow_up(session: Session, project: Project, data: Snapshot, attempt: Atte
             sent_back = reviews.send_back(session, project, attempt.suspects, data.revision, doubt)
         if sent_back:
             jobs.queue_run(session, project, now, "doubt")
+    elif attempt.verdict.passed and (again := _another_chance(data, attempt)):
+        jobs.queue(session, project, "run", now, "deep", **again)
     elif attempt.proposal:
         last = jobs.latest(session, project, "deep")
         if last is None or last.state not in jobs.UNFINISHED:

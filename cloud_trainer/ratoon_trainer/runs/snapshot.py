@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -49,6 +49,8 @@ class Snapshot:
     incumbent: Release | None
     best: Release | None
     last_deep: Proposal | None
+    # The request that handed over the last deep run's encoder, if the gate did not let that out.
+    unreleased: dict[str, Any] | None
     # The artifacts that were rolled back.
     reverted: set[str]
     # Why there is no point in training, if there is none.
@@ -61,8 +63,9 @@ class Snapshot:
         return [row for row in self.rows if row.split == split]
 
     def previous(self, shelf: Shelf) -> Candidate | None:
-        """None also where the incumbent was adopted, as then there is only its file."""
-        return Candidate(shelf, self.incumbent.parts) if self.incumbent and self.incumbent.parts else None
+        """Of an adopted incumbent there is only its file, so runs then build on the last deep run."""
+        parts = (self.incumbent and self.incumbent.parts) or (self.unreleased and self.unreleased["parts"])
+        return Candidate(shelf, parts) if parts else None
 
     def pool(self, stores: Stores, progress: Progress) -> Pool:
         shelf = stores.photos(self.project)
@@ -119,6 +122,8 @@ def take(session: Session, job_id: int) -> Snapshot:
     obstacles = [f"the project needs {need}" for need in needs]
     if job.trigger in ("increment", "import", "doubt") and _already_tried(session, project, job.kind):
         obstacles.append("an earlier run already had all these observations")
+    handovers = select(Job).where(Job.project_id == project.id, Job.trigger == "deep").order_by(Job.id.desc())
+    handed = session.scalar(handovers.limit(1))
     last_deep = jobs.latest(session, project, "deep")
     marked = last_deep and (last_deep.result or {}).get("proposal", last_deep.request.get("proposal"))
     return Snapshot(
@@ -132,6 +137,7 @@ def take(session: Session, job_id: int) -> Snapshot:
         incumbent=incumbent,
         best=releases.find(session, project, incumbent.best_version) if incumbent else None,
         last_deep=Proposal(**marked) if marked else None,
+        unreleased=handed.request if handed and handed.result and not handed.result["released"] else None,
         reverted={one.sha256 for one in releases.listed(session, project) if one.reverted},
         obstacles=obstacles,
     )

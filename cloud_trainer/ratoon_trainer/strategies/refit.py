@@ -74,7 +74,7 @@ def _head(
         head = Head(exact.weight, np.zeros(pool.classes))
     else:
         previous = candidate.head if "head" in candidate.parts else None
-        head = shipping.ship(exact, typical, previous, accuracy if is_enough else None)
+        head = shipping.ship(exact, typical, previous, shipping.Check(accuracy, len(truth)) if is_enough else None)
     head = task.calibrate(head, features[:MAX_SCALING_PHOTOS], truth[:MAX_SCALING_PHOTOS])
     return task.finish(head, typical, trained)
 
