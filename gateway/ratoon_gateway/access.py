@@ -1,6 +1,6 @@
 """Guards the routes under a project: the token and the declared size are checked before the body is read."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response

@@ -2,14 +2,13 @@
 
 from typing import Annotated, Any
 
-from fastapi import BackgroundTasks, Path, Query, Request
+from fastapi import BackgroundTasks, Query, Request
 from pydantic import BaseModel, ConfigDict
 
-from ratoon import jobs, overrides, projects, status, taxa, tokens
+from ratoon import jobs, overrides, projects, status, tokens
 from ratoon.settings import Settings
 from ratoon.status import RunRecord, Status
 from ratoon.tables import Role
-from ratoon.taxa import Class
 from ratoon.text import Name
 from ratoon.tokens import Issued, TokenRecord
 from ratoon_gateway.access import MAX_ID, Authorised, RowId, WithStores, project_router

@@ -14,15 +14,15 @@ from ratoon.stores import Stores
 from ratoon_gateway import (
     admin,
     console,
-    people,
-    taxonomy,
     curation,
     delivery,
     enrolment,
     health,
     identify,
+    people,
     problems,
     rollout,
+    taxonomy,
     uploads,
 )
 

@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from ratoon import ingest, observations
 from ratoon.errors import NotFound
-from ratoon.tables import State
 from ratoon.observations import Record
 from ratoon.submission import Submission
+from ratoon.tables import State
 from ratoon.text import Text
 from ratoon_edge.photo import preview
 from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_router

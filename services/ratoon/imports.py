@@ -12,7 +12,6 @@ from ratoon.ingest import StoredPhoto
 from ratoon.stores import Stores
 from ratoon.submission import Submission
 from ratoon.tables import State
-from ratoon.text import fold
 from ratoon_edge.errors import PhotoError
 
 # Small enough that uploads never wait long for the project's lock.

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import guards, jobs, taxa, verdicts
 from ratoon.errors import Conflict, Invalid
-from ratoon.tables import Job, JobState, LookAlike, Observation, Project, State, Taxon
+from ratoon.tables import Job, JobState, LookAlike, Observation, Project, Taxon
 from ratoon.taxa import Class
 from ratoon.text import Name, fold
 

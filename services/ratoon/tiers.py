@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from ratoon.bounds import lower_bound
+
 MAX_ERROR = 0.01
 # The teacher's confidences that may become the threshold. They share a 5% risk of being wrongly allowed.
 THRESHOLDS = (0.5, 0.8, 0.95)
@@ -74,10 +76,7 @@ def trust(right: int, wrong: int, accepted: int) -> float:
     Experts see nearly all of somebody's errors but only a sample of the rest, so the rate counts the photos that
     were accepted automatically too. Those alone earn nothing, and nor does the agreement of other accounts.
     """
-    if not (checked := right + wrong):
-        return 0.0
-    rate, spread = (right + accepted) / (checked + accepted), 1.645**2 / checked
-    return (rate + spread / 2 - math.sqrt(spread * rate * (1 - rate) + spread**2 / 4)) / (1 + spread)
+    return lower_bound((right + accepted) / max(right + wrong + accepted, 1), right + wrong, 1.645)
 
 
 def evidence(draws: Iterable[tuple[float, bool | None]]) -> dict[float, float]:

@@ -5,7 +5,8 @@ import httpx
 from ratoon_sim import synthetic
 from tests.harness import Plants
 
-MEMBERS = {"device", "curator", "admin"}
+CURATORS = {"curator", "admin"}
+MEMBERS = {"device", *CURATORS}
 ALLOWED = {
     "post /observations": MEMBERS,
     "get /observations/{id}": MEMBERS,
@@ -16,8 +17,12 @@ ALLOWED = {
     "get /key": MEMBERS,
     "get /patches/{digest}.bsdiff": MEMBERS,
     "post /identify": MEMBERS,
-    "get /review-queue": {"curator", "admin"},
-    "post /observations/{id}/reviews": {"curator", "admin"},
+    "delete /observations/{id}": MEMBERS,
+    **dict.fromkeys(["get /contributors/me", "patch /contributors/me"], MEMBERS),
+    **dict.fromkeys(["post /contributors/me/devices", "delete /contributors/me/observations"], MEMBERS),
+    **dict.fromkeys(["get /review-queue", "post /review-queue/claims", "get /flagged", "post /reviews"], CURATORS),
+    **dict.fromkeys(["get /observations/{id}/reviews", "post /observations/{id}/reviews"], CURATORS),
+    **dict.fromkeys(["get /observations/{id}/case", "get /taxa", "post /taxa", "get /taxa/wanted"], CURATORS),
     "post /devices": {"enrol"},
 }
 

@@ -41,9 +41,11 @@ def test_each_object_store_keeps_the_contract(server, request, monkeypatch):
         for key, content in (("a/two", b"old"), ("a/two", large), ("a/one", b""), ("a/deeper/three", b"3")):
             objects.put(key, content)
         assert (objects.get("a/one"), objects.get("a/two")) == (b"", large)
-        assert (objects.keys("a"), objects.keys("b")) == (["a/one", "a/two"], [])
+        assert (objects.keys("a"), objects.keys("b")) == (["a/deeper/three", "a/one", "a/two"], [])
+        for _ in range(2):
+            objects.delete("a/one")
         with pytest.raises(NotFound):
-            objects.get("a/four")
+            objects.get("a/one")
 
 
 def test_a_wrong_s3_secret_is_named_and_not_shown(s3_url, monkeypatch):

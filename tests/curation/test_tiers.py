@@ -1,0 +1,169 @@
+"""The tiers through real uploads, reviews and triage jobs. The proof is shortened, as 509 draws would take minutes."""
+
+import itertools
+from datetime import timedelta
+
+import pytest
+
+from ratoon import tiers
+from ratoon_edge.clock import system_clock
+from ratoon_sim import synthetic
+from ratoon_sim.clock import SimulatedClock
+from tests.harness import ratoon, ratoon_json
+
+NUMBERS = itertools.count(2000)
+
+
+@pytest.fixture
+def project(released, monkeypatch):
+    monkeypatch.setattr(tiers, "PROOF", 1.08)
+    released.stores.clock = SimulatedClock(system_clock())
+    released.set(k=1000, audit_share=0.005)
+    return released
+
+
+def triage(project):
+    project.stores.clock.advance(timedelta(minutes=2))
+    project.sweep()
+    project.work()
+
+
+def send(project, species, count=1, label=None, who=0, **fields):
+    photos = (synthetic.draw(species, next(NUMBERS)) for _ in range(count))
+    ids = [project.upload(one, who, label=label or synthetic.label(species), **fields).json()["id"] for one in photos]
+    triage(project)
+    return [read(project, id) for id in ids]
+
+
+def read(project, id):
+    return project.as_("curator").get(f"observations/{id}").json()
+
+
+def drain(project):
+    for item in project.queue():
+        project.review(item["id"])
+
+
+def warm_up(project):
+    for _ in range(2):
+        for species in range(4):
+            send(project, species, 6)
+        drain(project)
+
+
+def accepted(records):
+    return [one for one in records if one["verified_by"] == "auto"]
+
+
+def test_nothing_is_accepted_without_evidence_and_a_toxic_list(project):
+    assert accepted(send(project, 0, 10)) == []
+    warm_up(project)
+    waiting = send(project, 0, 10)
+    assert (accepted(waiting), project.status().curation.proof) == ([], 1)
+    assert "no_toxic_list" in {one["reason"] for one in waiting}
+    project.set(toxic_list="none_applies")
+    triage(project)
+    assert len(accepted(read(project, one["id"]) for one in waiting)) >= 4
+    assert {one["reason"] for one in project.queue()} >= {"holdout"}
+
+
+def test_once_it_is_on_each_objection_still_goes_to_an_expert(project, tmp_path):
+    (tmp_path / "toxic.txt").write_text("\ufeffSynthetic Leaf 4\r\nConium maculatum\r\n")
+    assert ratoon_json("taxon", "toxic", "plants", tmp_path / "toxic.txt")["added"] == ["Conium maculatum"]
+    project.set(experts=1)
+    warm_up(project)
+    assert accepted(send(project, 0, 8))
+    cases = {
+        "disagreement": send(project, 0, 4, label=synthetic.label(1)),
+        "echoed": send(project, 0, 4, label_source="model"),
+        "untrusted": send(project, 0, 4, who=1),
+        "guarded": send(project, 3, 4) + send(project, 3, 4, label=synthetic.label(0)),
+    }
+    for reason, records in cases.items():
+        assert (accepted(records), reason in {one["reason"] for one in records}) == ([], True), reason
+
+
+def test_a_bad_audit_switches_it_off_and_requeues_what_is_affected(project):
+    project.set(toxic_list="none_applies")
+    warm_up(project)
+    earlier = accepted(send(project, 1, 4))
+    project.set(audit_share=1)
+    audit = next(one for one in send(project, 1, 4) if one["reason"] == "audit")
+    project.review(audit["id"], label=synthetic.label(2))
+    assert earlier
+    assert {read(project, one["id"])["reason"] for one in earlier} == {"doubt"}
+    assert project.status().curation.threshold is None
+
+
+def test_marking_a_species_toxic_recalls_what_was_accepted_of_it_and_its_look_alikes(project):
+    project.set(toxic_list="none_applies")
+    warm_up(project)
+    batches = [accepted(send(project, species, 6)) for species in range(3)]
+    changes = {"name": synthetic.label(0), "toxicity": "toxic", "look_alikes": [synthetic.label(1)]}
+    project.as_("admin").patch("taxa", json=changes).raise_for_status()
+    assert [{read(project, one["id"])["state"] for one in batch} for batch in batches] == [
+        {"pending"},
+        {"pending"},
+        {"verified"},
+    ]
+
+
+def test_a_toxic_species_needs_two_experts_and_a_third_adjudicates(either_database, plants):
+    plants.as_("curator").post("taxa", json={"name": "hemlock"})
+    plants.as_("admin").post("taxa/toxic", json={"names": ["hemlock"]})
+    id = plants.upload(synthetic.draw(0, 0), label="hemlock").json()["id"]
+    assert [plants.review(id, label="parsley").json()["reason"] for _ in range(2)] == ["second_opinion"] * 2
+    assert (plants.queue(), "1 observations are blocked" in plants.status().warnings[0]) == ([], True)
+    blind = plants.as_("curator", 1).get(f"observations/{id}/case").json()
+    assert (blind["reviews"], "parsley" in str(blind)) == ([], False)
+    assert plants.review(id, who=1).json()["reason"] == "disputed"
+    assert len(plants.as_("curator", 2).get(f"observations/{id}/case").json()["reviews"]) == 3
+    assert plants.review(id, who=2).json().items() >= {"state": "verified", "label": "hemlock"}.items()
+
+
+def test_a_lone_curator_may_be_allowed_a_second_look_on_a_later_day(project):
+    ratoon("taxon", "set", "plants", synthetic.label(0), "--toxicity", "toxic")
+    project.set(solo_review=True)
+    (one,) = send(project, 0)
+    project.review(one["id"])
+    assert project.queue() == []
+    project.stores.clock.advance(timedelta(days=1))
+    assert project.review(project.queue()[0]["id"]).json()["state"] == "verified"
+
+
+def test_the_teachers_late_suspicion_reopens_a_quick_review(project):
+    ratoon("taxon", "set", "plants", synthetic.label(3), "--toxicity", "toxic")
+    (id,) = project.verify(3, [100], label=synthetic.label(0))
+    assert read(project, id)["state"] == "verified"
+    triage(project)
+    assert read(project, id)["reason"] == "second_opinion"
+
+
+def test_the_useful_come_first_but_the_old_do_not_starve(project):
+    (old,) = send(project, 0)
+    project.stores.clock.advance(timedelta(days=8))
+    (plain,), (new_label,) = send(project, 1), send(project, 2, label="something new")
+    order = [item["id"] for item in project.queue()]
+    assert order.index(old["id"]) == 0
+    assert plain["reason"] == "calibration" or order[1] == new_label["id"]
+
+
+def test_a_verified_label_that_the_teacher_doubts_is_flagged_until_it_is_reviewed(project):
+    project.verify(1, range(100, 104), label=synthetic.label(0))
+    for _ in range(2):
+        send(project, 2)
+    flagged = project.as_("curator").get("flagged").json()
+    assert {one["label"] for one in flagged} == {synthetic.label(0)}
+    for one in flagged:
+        project.review(one["id"])
+    send(project, 2)
+    assert project.as_("curator").get("flagged").json() == []
+
+
+def test_triage_works_before_there_is_a_model(plants, tiny):
+    plants.stores.clock = SimulatedClock(system_clock())
+    plants.set(**tiny, k=1000)
+    assert {one["reason"] for one in send(plants, 0, 4) + send(plants, 1, 4)} == {"new_label"}
+    drain(plants)
+    case = plants.as_("curator").get(f"observations/{send(plants, 1)[0]['id']}/case").json()
+    assert (case["suggestions"][0]["taxon"]["name"], len(case["proposed"]["references"])) == (synthetic.label(1), 3)
