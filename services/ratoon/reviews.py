@@ -59,15 +59,8 @@ def conclude(session: Session, project: Project, observation: Observation, now: 
     ]
     imported = None if observation.contributor_id else taxa.named(session, project, observation.proposed_label or "")
     if not votes:
-        verdicts.settle(
-            session,
-            project,
-            observation,
-            State.VERIFIED if imported else State.PENDING,
-            now,
-            imported,
-            imported and "import",
-        )
+        state, by = (State.VERIFIED, "import") if imported else (State.PENDING, None)
+        verdicts.settle(session, project, observation, state, now, imported, by)
         verdicts.enqueue(observation, "undone")
         return
     involved = guards.suspected(session, observation) | {vote.taxon for vote in votes if vote.taxon}
@@ -117,7 +110,7 @@ def _record(
 
 
 def _recall(session: Session, project: Project, audited: Observation) -> None:
-    """A bad audit casts doubt on what was accepted from that contributor, or under that label, since their last good one."""
+    """A bad audit casts doubt on what was accepted from that contributor, or as that taxon, since the last good one."""
     own = Observation.project_id == project.id
     affected = []
     for alike in (

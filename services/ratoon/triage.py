@@ -62,7 +62,7 @@ def proof(session: Session, project: Project) -> dict[float, float]:
     drawn = drawn.where(Observation.scorer == project.settings.teacher)
     known = drawn.where((Observation.state == State.PENDING) | Observation.credit.is_not(None))
     rows = session.execute(known.order_by(Observation.id))
-    return tiers.evidence((confidence or 0, credit and credit == "right") for confidence, credit in rows)
+    return tiers.evidence((confidence or 0, credit == "right" if credit else None) for confidence, credit in rows)
 
 
 def threshold(session: Session, project: Project) -> float | None:

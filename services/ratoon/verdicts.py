@@ -1,4 +1,4 @@
-"""The one place where an observation's state changes, with all that follows from it. Callers hold the project's lock."""
+"""The one place where an observation's state changes, with all that follows. Callers hold the project's lock."""
 
 from collections.abc import Iterable
 from datetime import datetime

@@ -102,9 +102,9 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
     rivals = {release.version: release.sha256 for release in (data.incumbent, data.best) if release}
     files = [artifact, *(pool.shelf.get(digest) for digest in rivals.values())]
     ours, *theirs = ask(files, pool.photos, [row.photo for row in holdout])
-    for old in (taxon for taxon in data.taxa.values() if taxon.merged_into):
+    for old, new in ((one.id, one.merged_into) for one in data.taxa.values() if one.merged_into):
         for answers in theirs:
-            answers.ranked[answers.ranked == old.id] = old.merged_into
+            answers.ranked[answers.ranked == old] = new
     sizes = Counter(data.classes[sample.target] for sample in pool.train)
     known = [data.taxa[one].merged_into or one for one in (data.incumbent.classes if data.incumbent else [])]
     return Evidence(

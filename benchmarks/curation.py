@@ -1,0 +1,204 @@
+"""Expert decisions saved by the tiers, on real photos from simulated contributors and simulated, perfect experts.
+
+    python benchmarks/curation.py PHOTOS [--set teacher=NAME --set teacher_size=N]
+
+Ten photos of each class are imported, and the rest are uploaded in batches, after each of which the worker
+scores them and the experts drain the queue. Majority vote and Pl@ntNet's rule need several opinions, so for
+them two more contributors label every photo.
+"""
+
+import argparse
+import math
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from sqlalchemy import select
+
+from ratoon import (
+    class_folders,
+    imports,
+    ingest,
+    projects,
+    releases,
+    review_queue,
+    reviews,
+    survey,
+    taxon_edits,
+    tokens,
+    triage,
+)
+from ratoon.stores import Stores
+from ratoon.submission import Submission
+from ratoon.tables import Job, Observation, Role
+from ratoon_cli import overrides
+from ratoon_cli.scratch import scratch_home
+from ratoon_cli.terminal import print_table, progress
+from ratoon_edge.clock import system_clock
+from ratoon_edge.model import Model
+from ratoon_sim.clock import SimulatedClock
+from ratoon_trainer.execution import train_now, work_until_idle
+
+BASE, BATCH = 10, 200
+# Error rates of the ordinary contributors, and the shares of the stream that the others send.
+SKILLS = [0.01] * 8 + [0.04] * 6 + [0.1] * 4 + [0.25] * 2
+ECHOERS, ECHO_SHARE, RING, RING_SHARE = 2, 0.05, 5, 0.02
+LOOK_ALIKE_SHARE = 0.7
+TOXIC = {"foxglove": "canterbury bells", "monkshood": "sweet pea"}
+
+
+@dataclass
+class Upload:
+    file: class_folders.LabelledFile
+    # The uploader's first, and then the two others'.
+    opinions: list[tuple[str, str]]
+
+
+def simulate_people(files, model, rng):
+    ordinary = {f"ordinary {n}": rate for n, rate in enumerate(SKILLS)}
+    for position, file in enumerate(files):
+        said = [one.label for one in model.identify(file.read(), top=2).candidates]
+        # The species that this very photo is most easily taken for.
+        look_alike = TOXIC.get(file.label) or next(label for label in said if label != file.label)
+
+        def opinion(who, file=file, look_alike=look_alike):
+            if rng.random() >= ordinary[who]:
+                return who, file.label
+            return who, look_alike if rng.random() < LOOK_ALIKE_SHARE else rng.choice(model.labels)
+
+        opinions, chance = [opinion(who) for who in rng.sample(list(ordinary), 3)], rng.random()
+        # The ring arrives in the second half, when automatic acceptance is on.
+        if position > len(files) / 2 and chance < 2 * RING_SHARE:
+            opinions = [(f"ring {n}", look_alike) for n in rng.sample(range(RING), 3)]
+        elif chance > 1 - ECHO_SHARE:
+            opinions[0] = f"echo {rng.randrange(ECHOERS)}", said[0]
+        yield Upload(file, opinions)
+
+
+def majority(stream):
+    for upload in stream:
+        ((label, votes),) = Counter(label for _, label in upload.opinions).most_common(1)
+        yield label if votes >= 2 else None
+
+
+def plantnet(stream):
+    """Lefort et al. 2024, online: a label is valid with a weight of 2 behind it, and 70% of all the weight."""
+    known = defaultdict(set)
+    for upload in stream:
+        weights = Counter()
+        for who, label in upload.opinions:
+            weights[label] += len(known[who]) ** 0.5 - len(known[who]) ** 0.2 + math.log(2.1)
+        ((label, weight),) = weights.most_common(1)
+        valid = label if weight >= 2 and weight >= 0.7 * weights.total() else None
+        for who, said in upload.opinions:
+            known[who] |= {said} & {valid or upload.file.label}
+        yield valid
+
+
+def replay(stores, stream, show):
+    """For each upload's hash: expert decisions, why it first went to one, and whether the tiers were on by then."""
+    callers, truth, decisions, reasons, was_on = {}, {}, Counter(), {}, {}
+
+    def caller(who, role):
+        if who not in callers:
+            with stores.database.write() as session:
+                secret = tokens.issue(session, projects.find(session, "p"), role, stores.clock()).token
+                callers[who] = tokens.authenticate(session, secret, "p", [role])
+        return callers[who]
+
+    is_on = False
+    for start in range(0, len(stream), BATCH):
+        show("replaying", start, len(stream))
+        for upload in stream[start : start + BATCH]:
+            who, label = upload.opinions[0]
+            said = Submission(label=label, label_source="model" if who.startswith("echo") else "user")
+            receipt, _ = ingest.upload(stores, caller(who, Role.DEVICE), upload.file.read(), said)
+            truth[receipt.public_id], was_on[receipt.public_id] = upload.file.label, is_on
+        stores.clock.advance(timedelta(hours=6))
+        with stores.database.write() as session:
+            triage.queue(session, projects.find(session, "p"), stores.clock())
+        work_until_idle(stores)
+        for expert in [caller(f"expert {n}", Role.CURATOR) for n in (1, 2)] * 2:
+            with stores.database.write() as session:
+                for item in review_queue.page(session, expert, stores.clock(), 10**6, None, None).items:
+                    decisions[item.id] += 1
+                    reasons.setdefault(item.id, item.reason)
+                    decision = reviews.Decision(decision="accept", label=truth[item.id])
+                    reviews.review(session, expert, [item.id], decision, stores.clock())
+        with stores.database.read() as session:
+            is_on = is_on or triage.threshold(session, projects.find(session, "p")) is not None
+    return truth, decisions, reasons, was_on
+
+
+def report(stores, stream, truth, decisions, reasons, was_on):
+    with stores.database.read() as session:
+        found = session.scalars(select(Observation).where(Observation.contributor_id.is_not(None))).all()
+    assert {one.state for one in found} == {"verified"}
+    pool = [one for one in found if one.split == "train"]
+    auto = [one for one in found if one.verified_by == "auto"]
+    later = [one.public_id for one in found if was_on[one.public_id]]
+    # Echoed labels are counted against the tiers, although a rule sends them to experts too.
+    free = [id for id in later if reasons.get(id) not in ("holdout", "calibration", "guarded")]
+    wrong = sum(upload.opinions[0][1] != upload.file.label for upload in stream)
+    print(f"{len(stream)} uploads, {wrong / len(stream):.1%} wrongly labelled; {len(auto)} accepted automatically")
+    groups = {"calibrated, not reserved by rule": free, "calibrated, all": later, "all-in": list(truth)}
+    groups["warm-up"] = [id for id in truth if not was_on[id]]
+    rows = [
+        (name, len(ids), spent := sum(decisions[id] for id in ids), f"{len(ids) / max(spent, 1):.2f}x")
+        for name, ids in groups.items()
+    ]
+    print_table(["", "photos", "expert decisions", "saving"], rows)
+    print("why those not reserved went to an expert:", dict(Counter(reasons[id] for id in free if id in reasons)))
+    right = sum(one.taxon.name == truth[one.public_id] for one in pool) / len(pool)
+    toxic = sum(truth[one.public_id] in TOXIC for one in auto)
+    rows = [("Ratoon", f"{len(truth) / decisions.total():.2f}x", f"{right:.2%}", toxic)]
+    for name, rule in (("majority vote", majority), ("Pl@ntNet's rule", plantnet)):
+        taken = [(label, upload.file.label) for label, upload in zip(rule(stream), stream, strict=True) if label]
+        errors, toxic = sum(a != b for a, b in taken), sum(actual in TOXIC for _, actual in taken)
+        rows.append(
+            (name, f"{len(stream) / max(len(stream) - len(taken), 1):.2f}x", f"{1 - errors / len(stream):.2%}", toxic)
+        )
+    print_table(["", "all-in saving", "training pool correct", "toxic photos accepted without an expert"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--set", action="append", default=[])
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    rng = random.Random(arguments.seed)
+    random.seed(arguments.seed)
+    with scratch_home(), Stores(clock=SimulatedClock(system_clock())) as stores:
+        with progress() as show:
+            files, seen = list(survey.survey(*class_folders.scan(arguments.photos), show).hashes), Counter()
+            rng.shuffle(files)
+            base, rest = [], []
+            for file in files:
+                seen[file.label] += 1
+                (base if seen[file.label] <= BASE else rest).append(file)
+            with stores.database.write() as session:
+                settings = {"strategy": "refit", "k": 10**6, **overrides.parse(arguments.set)}
+                projects.create(session, "p", settings, stores.clock())
+            imports.import_files(stores, "p", base)
+            with stores.database.write() as session:
+                project = projects.find(session, "p")
+                taxon_edits.load_toxic(session, project, list(TOXIC), stores.clock())
+                for toxic, look_alike in TOXIC.items():
+                    taxon_edits.change(
+                        session, project, toxic, taxon_edits.Changes(look_alikes=[look_alike]), stores.clock()
+                    )
+            run = train_now(stores, "p", {}, show)
+            with stores.database.read() as session:
+                # The phones' model only has to make plausible mistakes, so the gate's verdict does not matter.
+                draft = session.get_one(Job, run["run"]).draft
+                digest = draft["sha256"] if draft else releases.find(session, projects.find(session, "p")).sha256
+            stream = list(simulate_people(rest, Model(stores.models("p").get(digest)), rng))
+            outcome = replay(stores, stream, show)
+        report(stores, stream, *outcome)
+
+
+if __name__ == "__main__":
+    main()
