@@ -51,6 +51,7 @@ def test_withdrawn_and_unfit_photos_leave_the_next_run(released):
 
 def test_erasure_removes_bytes_place_and_embeddings_and_training_goes_on(released):
     released.set(k=100)
+    released.verify(0, range(200, 201))
     released.verify(1, range(100, 108))
     sent = released.upload(
         synthetic.draw(0, 100), who=1, label=synthetic.label(0), latitude=21.5, longitude=105.5

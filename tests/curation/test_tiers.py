@@ -149,7 +149,7 @@ def test_the_useful_come_first_but_the_old_do_not_starve(project):
 
 
 def test_a_verified_label_that_the_teacher_doubts_is_flagged_until_it_is_reviewed(project):
-    project.verify(1, range(100, 104), label=synthetic.label(0))
+    project.verify(1, range(100, 102), label=synthetic.label(0))
     for _ in range(2):
         send(project, 2)
     flagged = project.as_("curator").get("flagged").json()

@@ -4,9 +4,11 @@ The teacher's head is solved on training photos that an expert or the operator v
 automatically is left out, or the teacher would come to confirm itself.
 """
 
+import copy
 import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,20 +20,21 @@ from ratoon.jobs import Claim
 from ratoon.settings import Settings
 from ratoon.stores import Stores
 from ratoon.tables import Job, Observation, Project, Split, State
+from ratoon.tiers import MIN_REFERENCES
 from ratoon.triage import Score
 from ratoon_trainer import lda
 from ratoon_trainer.candidate import Head
-from ratoon_trainer.pool import Photos, Pool, Progress, Sample, chunks, spread, targets
+from ratoon_trainer.pool import Photos, Pool, Progress, Sample, spread, targets
 from ratoon_trainer.task import Classify
 
 # Uploads in one job, and seconds that it may spend on reference photos that the teacher has not seen yet.
 BATCH, REFERENCE_SECONDS = 2000, 120
-SUGGESTIONS = 5
+SUGGESTIONS, FOLDS = 5, 5
 MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
 # An upload is novel if it resembles its best class less than nearly every reference photo does its own.
 NOVEL_QUANTILE, NOVEL_SHARE = 0.01, 0.8
 # A verified label is flagged if the teacher gives it under the first, and another over the second.
-DOUBTED, SURE = 0.01, 0.9
+DOUBTED, SURE = 0.05, 0.8
 
 
 class Verified(NamedTuple):
@@ -102,11 +105,14 @@ def _score(
     head = Classify().calibrate(head, embeddings.of(scaling), targets(scaling))
 
     ids, doubted, peaks = {one.photo: one.id for one in verified}, [], []
-    for rows in chunks(range(len(train)), BATCH):
-        logits = head.outputs(features[rows])
+    # A head leans towards its own photos, so each is judged by one that was solved without it.
+    for rows in (np.arange(fold, len(train), FOLDS) for fold in range(min(FOLDS, len(train)))):
+        truth, others = targets([train[row] for row in rows]), copy.deepcopy(statistics)
+        others.add(features[rows], truth, -1)
+        logits = replace(head, weight=lda.solve(others).weight).outputs(features[rows])
         chances = scipy.special.softmax(logits, axis=1)
-        own = chances[np.arange(len(rows)), targets([train[row] for row in rows])]
-        doubted += [ids[train[rows[n]].photo] for n in np.flatnonzero((own < DOUBTED) & (chances.max(axis=1) > SURE))]
+        is_doubted = (chances[np.arange(len(rows)), truth] < DOUBTED) & (chances.max(axis=1) > SURE)
+        doubted += [ids[train[row].photo] for row in rows[is_doubted & (others.counts[truth] >= MIN_REFERENCES)]]
         peaks.append(logits.max(axis=1))
     familiar = NOVEL_SHARE * np.quantile(np.concatenate(peaks), NOVEL_QUANTILE)
 
