@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 
 from ratoon import accounts, cases, observations, projects, review_queue, rollouts, status, taxa, wanted
+from ratoon.tables import Observation
 from ratoon.text import Name, Text
 from ratoon.tokens import Caller
 from ratoon_gateway import cookies
@@ -79,6 +80,15 @@ def grid(caller: SignedIn, stores: WithStores, request: Request, label: Name = "
         caller=caller,
         label=label,
         option=option,
-        items=[observations.record(one) for one in found],
+        tiles=[(one.public_id, _caution(one, option.taxon.id if option else None)) for one in found],
         next_cursor=review_queue.cursor_of(found[-1]) if found else None,
     )
+
+
+def _caution(observation: Observation, taxon: int | None) -> str | None:
+    """Why a tile starts unticked."""
+    if observation.reason in ("guarded", "second_opinion"):
+        return observation.reason
+    if taxon and observation.suggested_id not in (None, taxon):
+        return "disagreement"
+    return "novel" if observation.novel else None
