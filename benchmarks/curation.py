@@ -43,9 +43,9 @@ from ratoon_trainer.execution import train_now, work_until_idle
 
 BASE, BATCH = 10, 200
 # Error rates of the ordinary contributors, and the shares of the stream that the others send.
-SKILLS = [0.01] * 8 + [0.04] * 6 + [0.1] * 4 + [0.25] * 2
+SKILLS = [0.01] * 6 + [0.05] * 6 + [0.12] * 6 + [0.3] * 2
 ECHOERS, ECHO_SHARE, RING, RING_SHARE = 2, 0.05, 5, 0.02
-LOOK_ALIKE_SHARE = 0.7
+LOOK_ALIKE_SHARE, HONEST_START = 0.7, 5
 TOXIC = {"foxglove": "canterbury bells", "monkshood": "sweet pea"}
 
 
@@ -58,6 +58,7 @@ class Upload:
 
 def simulate_people(files, model, rng):
     ordinary = {f"ordinary {n}": rate for n, rate in enumerate(SKILLS)}
+    sent = Counter()
     for position, file in enumerate(files):
         said = [one.label for one in model.identify(file.read(), top=2).candidates]
         # The species that this very photo is most easily taken for.
@@ -71,7 +72,10 @@ def simulate_people(files, model, rng):
         opinions, chance = [opinion(who) for who in rng.sample(list(ordinary), 3)], rng.random()
         # The ring arrives in the second half, when automatic acceptance is on.
         if position > len(files) / 2 and chance < 2 * RING_SHARE:
-            opinions = [(f"ring {n}", look_alike) for n in rng.sample(range(RING), 3)]
+            # Each of its accounts first earns trust with right labels.
+            members = [f"ring {n}" for n in rng.sample(range(RING), 3)]
+            sent[members[0]] += 1
+            opinions = [(who, file.label if sent[members[0]] <= HONEST_START else look_alike) for who in members]
         elif chance > 1 - ECHO_SHARE:
             opinions[0] = f"echo {rng.randrange(ECHOERS)}", said[0]
         yield Upload(file, opinions)
@@ -113,7 +117,8 @@ def replay(stores, stream, show):
         show("replaying", start, len(stream))
         for upload in stream[start : start + BATCH]:
             who, label = upload.opinions[0]
-            said = Submission(label=label, label_source="model" if who.startswith("echo") else "user")
+            # The other echoer's app does not say where the label came from.
+            said = Submission(label=label, label_source="model" if who == "echo 0" else None)
             receipt, _ = ingest.upload(stores, caller(who, Role.DEVICE), upload.file.read(), said)
             truth[receipt.public_id], was_on[receipt.public_id] = upload.file.label, is_on
         stores.clock.advance(timedelta(hours=6))

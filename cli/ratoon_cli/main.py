@@ -1,5 +1,6 @@
 """Puts the commands together, and turns a failure into one line and a non-zero exit."""
 
+import io
 import sys
 
 import typer
@@ -44,6 +45,9 @@ app.add_typer(stack.app, name="stack")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that this terminal cannot show must not stop a command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(prog_name="ratoon", standalone_mode=False))
     except typer.TyperException as error:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ratoon.errors import NotFound
 from ratoon.objects import Objects, Shelf, sha256
 from ratoon_edge.runtime import Graph
 from ratoon_trainer import meter
@@ -40,15 +41,26 @@ class Embeddings:
         self._restore = restore
         self._objects = shelf.objects
         self._folder = f"{shelf.prefix}/embeddings/{encoder_hash}"
+        self._read_index()
+
+    def _read_index(self) -> None:
         self._places: dict[str, tuple[str, int]] = {}
-        for key in self._objects.keys(self._folder):
-            if key.endswith(".photos"):
-                self._index(key.removesuffix(".photos"), self._objects.get(key).decode().split())
+        keys = set(self._objects.keys(self._folder))
+        for shard in sorted(key for key in keys if f"{key}.photos" in keys):
+            self._index(shard, self._objects.get(f"{shard}.photos").decode().split())
 
     def __contains__(self, sample: Sample) -> bool:
         return sample.photo in self._places
 
     def of(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
+        try:
+            return self._gather(samples)
+        except NotFound:
+            # An erasure has rewritten a shard since the index was read.
+            self._read_index()
+            return self._gather(samples)
+
+    def _gather(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
         self.ensure(samples)
         wanted = defaultdict(list)
         for position, sample in enumerate(samples):
@@ -73,16 +85,18 @@ class Embeddings:
 def erase(shelf: Shelf, photos: set[str]) -> None:
     """Rewrites every shard that holds any of these photos."""
     objects = shelf.objects
-    for key in (key for key in objects.keys(f"{shelf.prefix}/embeddings") if key.endswith(".photos")):
+    keys = set(objects.keys(f"{shelf.prefix}/embeddings"))
+    for key in (key for key in keys if key.endswith(".photos")):
         names, shard = objects.get(key).decode().split(), key.removesuffix(".photos")
         kept = [row for row, name in enumerate(names) if name not in photos]
         if len(kept) == len(names):
             continue
-        if kept:
+        if kept and shard in keys:
             rows = np.load(io.BytesIO(objects.get(shard)))[kept]
             _store(objects, shard.rpartition("/")[0], [names[row] for row in kept], rows)
-        objects.delete(key)
+        # The list goes last, so that a second try finds what the first left.
         objects.delete(shard)
+        objects.delete(key)
 
 
 def _store(objects: Objects, folder: str, names: list[str], rows: Rows) -> str:

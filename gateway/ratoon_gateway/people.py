@@ -129,6 +129,6 @@ def remove(curator: Name, caller: Authorised, stores: WithStores) -> Response:
 def _withdraw_all(stores: Stores, caller: Caller, contributor_id: int | None, erase: bool) -> Withdrawn:
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
-        found = contributors.everything(session, contributors.find(session, project, contributor_id))
-        contributors.withdraw(session, project, found, erase, stores.clock())
-    return Withdrawn(withdrawn=len(found))
+        return Withdrawn(
+            withdrawn=contributors.withdraw_all(session, project, contributor_id, erase, stores.clock())[0]
+        )

@@ -44,10 +44,14 @@ def invite(session: Session, project: Project, name: str, role: Role, now: datet
     """Returns the path of the one-time link."""
     if not (name := checked(_Person, {"name": name}).name):
         raise Invalid("a curator needs a name to sign in with")
-    if _named(session, project, name):
+    if (account := _named(session, project, name)) is None:
+        token = tokens.issue(session, project, role, now, note=name)
+        session.add(Account(project_id=project.id, login=fold(name), token_id=token.id, invited_at=now))
+    elif account.token.revoked_at:
+        # The same reviewer as before, or they could second their own opinion.
+        account.token.revoked_at, account.token.role = None, role
+    else:
         raise Conflict(f"{name!r} is a curator already; `ratoon curator reset` makes a new link")
-    token = tokens.issue(session, project, role, now, note=name)
-    session.add(Account(project_id=project.id, login=fold(name), token_id=token.id, invited_at=now))
     return reset(session, project, name, now)
 
 
@@ -63,12 +67,16 @@ def remove(session: Session, project: Project, name: str, now: datetime) -> None
     """Their reviews stay on record, under their name."""
     account = _find(session, project, name)
     tokens.revoke(session, project, account.token_id, now)
-    session.delete(account)
+    account.password_hash = account.invitation = None
 
 
 def listed(session: Session, project: Project) -> list[AccountRecord]:
     found = session.scalars(select(Account).where(Account.project_id == project.id).order_by(Account.login))
-    return [AccountRecord(one.token.note, one.token.role, one.password_hash is not None) for one in found]
+    return [
+        AccountRecord(one.token.note, one.token.role, one.password_hash is not None)
+        for one in found
+        if not one.token.revoked_at
+    ]
 
 
 def invited(session: Session, project: str, secret: str, now: datetime) -> Account:
@@ -139,7 +147,7 @@ def _named(session: Session, project: Project, name: str) -> Account | None:
 
 
 def _find(session: Session, project: Project, name: str) -> Account:
-    if (account := _named(session, project, name)) is None:
+    if (account := _named(session, project, name)) is None or account.token.revoked_at:
         raise NotFound(f"the project has no curator {name!r}; `ratoon curator list` shows them")
     return account
 

@@ -5,12 +5,12 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import increments, jobs, tiers, verdicts
 from ratoon.errors import NotFound
-from ratoon.tables import Contributor, Observation, Project, State
+from ratoon.tables import Contributor, Observation, Project, Receipt, State, Token
 from ratoon.text import Name
 
 Licence = Literal["CC0-1.0", "CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0", "all-rights-reserved"]
@@ -74,6 +74,20 @@ def recheck(session: Session, project: Project, contributor_id: int, now: dateti
     return sent
 
 
+def withdraw_all(
+    session: Session, project: Project, contributor_id: int | None, erase: bool, now: datetime
+) -> tuple[int, int | None]:
+    """How many there were, and the job that erases them."""
+    found = everything(session, find(session, project, contributor_id))
+    _blank_claims(session, Receipt.token_id.in_(select(Token.id).where(Token.contributor_id == contributor_id)))
+    return len(found), withdraw(session, project, found, erase, now)
+
+
+def _blank_claims(session: Session, which: ColumnElement[bool]) -> None:
+    """What was said of a photo by those who sent it second includes their place and time."""
+    session.execute(update(Receipt).where(which, Receipt.claim.is_not(None)).values(claim={"label": None}))
+
+
 def withdraw(
     session: Session, project: Project, found: Sequence[Observation], erase: bool, now: datetime
 ) -> int | None:
@@ -84,6 +98,7 @@ def withdraw(
             for name in ("latitude", "longitude", "captured_at", "group_name", "domain", "fingerprint"):
                 setattr(observation, name, None)
             observation.erased = True
+            _blank_claims(session, Receipt.observation_id == observation.id)
     increments.advance(session, project, now)
     if not (erase and found):
         return None

@@ -34,5 +34,5 @@ def suspected(session: Session, observation: Observation) -> set[int]:
     ids = {int(taxon) for taxon, score in observation.suggestions if score >= PLAUSIBLE}
     ids |= {taxon for taxon in (observation.taxon_id,) if taxon}
     found = {taxa.current(session, taxon).id for taxon in ids}
-    proposed = taxa.named(session, session.get_one(Project, observation.project_id), observation.proposed_label or "")
-    return found | {proposed.id} if proposed else found
+    project = session.get_one(Project, observation.project_id)
+    return found | {taxon.id for taxon in taxa.meanings(session, project, observation.proposed_label or "")}

@@ -66,7 +66,11 @@ def _record(
                 report.skipped.append(photo)
                 continue
             earlier = ingest.with_content(session, project, photo.sha256)
-            if earlier is None or earlier.state == State.PENDING:
+            if len(taxa.meanings(session, project, file.label)) > 1:
+                report.skipped.append(
+                    Skipped(file.where, f"several taxa are called {file.label!r}; use the scientific name")
+                )
+            elif earlier is None or earlier.state == State.PENDING:
                 observation = earlier or ingest.add(session, project, photo, Submission(label=file.label), None, now)
                 taxon = taxa.resolve(session, project, file.label)
                 verdicts.settle(session, project, observation, State.VERIFIED, now, taxon, "import")

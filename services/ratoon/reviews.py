@@ -38,8 +38,8 @@ def review(
             raise Conflict(f"the observation {public_id} was withdrawn")
         _record(session, project, observation, caller, decision, now)
         conclude(session, project, observation, now)
-        if observation.drawn and observation.credit == "wrong":
-            _recall(session, project, observation)
+        if observation.drawn:
+            _weigh(session, project, observation, is_undo=decision.decision == "undo")
         is_queued |= increments.advance(session, project, now)
         reviewed.append(observation)
     return reviewed, is_queued
@@ -65,11 +65,10 @@ def conclude(session: Session, project: Project, observation: Observation, now: 
         return
     involved = guards.suspected(session, observation) | {vote.taxon for vote in votes if vote.taxon}
     needed = settings.experts if guards.guarded(session, project, involved) else 1
-    earlier = [Vote(OPERATOR, imported.id, observation.received_at)] if imported else []
+    earlier = [Vote(OPERATOR, imported.id, observation.received_at)] if imported and votes[-1].taxon else []
     conclusion = consensus.conclude(earlier + votes, needed, settings.solo_review)
     if conclusion != "settled":
         verdicts.settle(session, project, observation, State.PENDING, now)
-        observation.drawn = False
         verdicts.enqueue(observation, conclusion)
     elif taxon := votes[-1].taxon:
         is_fit = all(one.fit_to_train for one in {one.reviewer_id: one for one in reviews}.values())
@@ -109,6 +108,18 @@ def _record(
         raise Conflict("you have no review of this observation to undo")
 
 
+def _weigh(session: Session, project: Project, draw: Observation, is_undo: bool) -> None:
+    """The first differing vote is an error, even while a second opinion is awaited: those are the worst errors."""
+    proposed = taxa.named(session, project, draw.proposed_label or "")
+    agreed = [
+        bool(one.taxon_id) and taxa.current(session, one.taxon_id or 0) is proposed for one in standing(session, draw)
+    ]
+    if is_undo or draw.upheld is not False:
+        draw.upheld = all(agreed) if agreed else None
+        if draw.upheld is False:
+            _recall(session, project, draw)
+
+
 def _recall(session: Session, project: Project, audited: Observation) -> None:
     """A bad audit casts doubt on what was accepted from that contributor, or as that taxon, since the last good one."""
     own = Observation.project_id == project.id
@@ -117,7 +128,7 @@ def _recall(session: Session, project: Project, audited: Observation) -> None:
         Observation.contributor_id == audited.contributor_id,
         Observation.suggested_id == audited.suggested_id,
     ):
-        good = select(func.max(Observation.id)).where(own, alike, Observation.drawn, Observation.credit == "right")
+        good = select(func.max(Observation.id)).where(own, alike, Observation.upheld.is_(True))
         affected.append(alike & (Observation.id > (session.scalar(good.where(Observation.id < audited.id)) or 0)))
     ids = session.scalars(select(Observation.id).where(own, Observation.verified_by == "auto", or_(*affected))).all()
     verdicts.send_back(session, project, ids, "an audit found a wrong label among photos like it")

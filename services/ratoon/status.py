@@ -86,7 +86,7 @@ def status(session: Session, project: Project, now: datetime) -> Status:
         select(Job).where(Job.project_id == project.id).order_by(Job.id.desc()).limit(RECENT_RUNS)
     ).all()
     curation = _curation(session, project)
-    blocked = _blocked(session, project, curation.waiting.get("second_opinion", 0))
+    blocked = _blocked(session, project, sum(curation.waiting.get(why, 0) for why in ("second_opinion", "disputed")))
     return Status(
         name=project.name,
         version=project.version,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from ratoon.errors import NotFound
+from ratoon.errors import Invalid, NotFound
 from ratoon.tables import LookAlike, Project, Taxon, TaxonKey
 from ratoon.text import fold, plain
 
@@ -29,10 +29,19 @@ class Class:
     merged_into: int | None = None
 
 
+def meanings(session: Session, project: Project, label: str) -> Sequence[Taxon]:
+    """The taxon with this name or synonym, in any case or composition; or else those with this display name."""
+    keyed = select(Taxon).join(TaxonKey).where(TaxonKey.project_id == project.id)
+    if exact := session.scalars(keyed.where(TaxonKey.exact, TaxonKey.key == fold(label))).all():
+        return exact
+    alike = session.scalars(keyed.where(~TaxonKey.exact, TaxonKey.key == plain(label)))
+    return [taxon for taxon in alike if fold(label) in map(fold, taxon.names.values())]
+
+
 def named(session: Session, project: Project, label: str) -> Taxon | None:
-    """By its name or a synonym, whatever the case, spacing or Unicode composition."""
-    keys = (TaxonKey.project_id == project.id, TaxonKey.exact, TaxonKey.key == fold(label))
-    return session.scalar(select(Taxon).join(TaxonKey).where(*keys))
+    """None also for a common name that several taxa share."""
+    found = meanings(session, project, label)
+    return found[0] if len(found) == 1 else None
 
 
 def find(session: Session, project: Project, label: str) -> Taxon:
@@ -43,7 +52,10 @@ def find(session: Session, project: Project, label: str) -> Taxon:
 
 def resolve(session: Session, project: Project, label: str) -> Taxon:
     """The taxon of this name, added if it is new. Only curators and operators get here, under the project's lock."""
-    taxon = named(session, project, label)
+    found = meanings(session, project, label)
+    if len(found) > 1:
+        raise Invalid(f"{label!r} could be {' or '.join(sorted(one.name for one in found))}; give the scientific name")
+    taxon = next(iter(found), None)
     if taxon is None:
         taxon = Taxon(project_id=project.id, name=label, toxicity="unknown", names={}, synonyms=[])
         session.add(taxon)

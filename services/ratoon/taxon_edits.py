@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from ratoon import guards, jobs, taxa, verdicts
+from ratoon import guards, jobs, reviews, taxa, verdicts
 from ratoon.errors import Conflict, Invalid
-from ratoon.tables import Job, JobState, LookAlike, Observation, Project, Taxon
+from ratoon.tables import Job, JobState, LookAlike, Observation, Project, State, Taxon
 from ratoon.taxa import Class
 from ratoon.text import Name, fold
 
@@ -37,7 +37,7 @@ class Changes(BaseModel):
 
 
 def change(session: Session, project: Project, label: str, changes: Changes, now: datetime) -> Class:
-    taxon = taxa.find(session, project, label)
+    taxon, were_dangerous = taxa.find(session, project, label), guards.dangerous(session, project)
     for name in ("toxicity", "synonyms", "genus", "family", "gbif_key", "sensitive"):
         if (value := getattr(changes, name)) is not None:
             setattr(taxon, name, value)
@@ -52,13 +52,14 @@ def change(session: Session, project: Project, label: str, changes: Changes, now
     if changes.look_alikes is not None:
         _unpair(session, taxon)
         _pair(session, taxon, [taxa.find(session, project, name).id for name in changes.look_alikes])
-    _follow_up(session, project, now)
+    _follow_up(session, project, were_dangerous, now)
     return taxa.describe(session, [taxon])[0]
 
 
 def merge(session: Session, project: Project, label: str, into: str, now: datetime) -> Class:
     """Reviews keep the old id. The merged taxon is as toxic, and as sensitive, as either was."""
     old, new = (taxa.find(session, project, name) for name in (label, into))
+    were_dangerous = guards.dangerous(session, project) - {old.id, new.id}
     if old is new:
         raise Conflict(f"{label!r} and {into!r} are one taxon already")
     new.synonyms, new.names = [*new.synonyms, old.name, *old.synonyms], old.names | new.names
@@ -75,12 +76,13 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     own = update(Observation).where(Observation.project_id == project.id)
     session.execute(own.where(Observation.taxon_id == old.id).values(taxon_id=new.id, revision=project.revision))
     session.execute(own.where(Observation.suggested_id == old.id).values(suggested_id=new.id))
-    _follow_up(session, project, now)
+    _follow_up(session, project, were_dangerous, now)
     return taxa.describe(session, [new])[0]
 
 
 def load_toxic(session: Session, project: Project, names: Sequence[str], now: datetime) -> list[str]:
     """Marks each as toxic, and returns those that the project did not know, which may be misspelt."""
+    were_dangerous = guards.dangerous(session, project)
     unknown = [name for name in names if taxa.named(session, project, name) is None]
     if len(unknown) == len(names):
         raise Invalid(
@@ -90,7 +92,7 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
     for name in names:
         taxa.resolve(session, project, name).toxicity = "toxic"
     project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
-    _follow_up(session, project, now)
+    _follow_up(session, project, were_dangerous, now)
     return unknown
 
 
@@ -105,13 +107,17 @@ def _unpair(session: Session, taxon: Taxon) -> None:
     session.execute(delete(LookAlike).where(either))
 
 
-def _follow_up(session: Session, project: Project, now: datetime) -> None:
-    dangerous = guards.dangerous(session, project)
-    accepted = select(Observation).where(Observation.project_id == project.id, Observation.verified_by == "auto")
-    suspects = (
-        [one.id for one in session.scalars(accepted) if guards.suspected(session, one) & dangerous] if dangerous else []
-    )
-    verdicts.send_back(session, project, suspects, "it was accepted before its species was marked as dangerous")
+def _follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
+    """What passed on one opinion, or on none, before its species was known to be dangerous is looked at again."""
+    if newly := guards.dangerous(session, project) - were_dangerous:
+        verified = select(Observation).where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
+        for one in session.scalars(verified.where(Observation.verified_by != "import")).all():
+            if one.verified_by == "expert" and guards.suspected(session, one) & newly:
+                reviews.conclude(session, project, one, now)
+            elif guards.suspected(session, one) & newly:
+                verdicts.send_back(
+                    session, project, [one.id], "it was accepted before its species was marked as dangerous"
+                )
     waiting = select(Job.id).where(Job.project_id == project.id, Job.trigger == "taxa", Job.state == JobState.QUEUED)
     if project.version and session.scalar(waiting.limit(1)) is None:
         jobs.queue(session, project, "run", now, "taxa").due_at = now + RUN_DELAY

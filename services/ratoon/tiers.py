@@ -71,12 +71,12 @@ def head_start(reason: str, confidence: float | None, is_drawn: bool) -> float:
 
 
 def trust(right: int, wrong: int, accepted: int) -> float:
-    """A lower bound (Wilson, 95%) on how often a contributor is right, as sure as their expert-checked photos allow.
+    """A lower bound (Wilson, 95%) on how often a contributor is right, as sure as the labels that experts upheld allow.
 
     Experts see nearly all of somebody's errors but only a sample of the rest, so the rate counts the photos that
     were accepted automatically too. Those alone earn nothing, and nor does the agreement of other accounts.
     """
-    return lower_bound((right + accepted) / max(right + wrong + accepted, 1), right + wrong, 1.645)
+    return lower_bound((right + accepted) / max(right + wrong + accepted, 1), right, 1.645)
 
 
 def evidence(draws: Iterable[tuple[float, bool | None]]) -> dict[float, float]:
@@ -92,7 +92,11 @@ def evidence(draws: Iterable[tuple[float, bool | None]]) -> dict[float, float]:
         is_complete &= upheld is not None
         if upheld is False or is_complete:
             factor = (1 - HOPED_ERROR) / (1 - MAX_ERROR) if upheld else HOPED_ERROR / MAX_ERROR
-            ratios |= {one: min(ratio * factor, PROOF) for one, ratio in ratios.items() if confidence >= one}
+            # An error that would have been accepted switches every threshold off.
+            is_bad_audit = not upheld and any(confidence >= one for one, ratio in ratios.items() if ratio >= PROOF)
+            ratios |= {
+                one: min(ratio * factor, PROOF) for one, ratio in ratios.items() if confidence >= one or is_bad_audit
+            }
     return {one: max(math.log(max(ratio, 1)) / math.log(PROOF), 0) for one, ratio in ratios.items()}
 
 

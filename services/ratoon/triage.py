@@ -18,6 +18,8 @@ INTERVAL = timedelta(seconds=60)
 CONFUSED_PHOTOS, CONFUSED_SHARE = 5, 0.2
 # Until classes have this many reference photos, on average, they are confused for want of them.
 SETTLED_CLASS = 20
+# Acceptance pauses while this many audits wait, since it would otherwise run unchecked.
+UNSEEN_AUDITS = 50
 AWAITING_PROOF = ("warm_up", "no_toxic_list")
 
 
@@ -56,21 +58,22 @@ def queue(session: Session, project: Project, now: datetime) -> None:
 
 def proof(session: Session, project: Project) -> dict[float, float]:
     """From every randomly drawn photo that this teacher scored. One that was withdrawn unseen says nothing."""
-    drawn = select(Observation.confidence, Observation.credit).where(
+    drawn = select(Observation.confidence, Observation.upheld).where(
         Observation.project_id == project.id, Observation.drawn
     )
     drawn = drawn.where(Observation.scorer == project.settings.teacher)
-    known = drawn.where((Observation.state == State.PENDING) | Observation.credit.is_not(None))
+    known = drawn.where((Observation.state == State.PENDING) | Observation.upheld.is_not(None))
     rows = session.execute(known.order_by(Observation.id))
-    return tiers.evidence((confidence or 0, credit == "right" if credit else None) for confidence, credit in rows)
+    return tiers.evidence((confidence or 0, upheld) for confidence, upheld in rows)
 
 
 def threshold(session: Session, project: Project) -> float | None:
     """None while nothing may be accepted automatically."""
-    settings = project.settings
-    return (
-        tiers.threshold(proof(session, project)) if settings.auto_accept and settings.toxic_list != "missing" else None
-    )
+    if not project.settings.auto_accept or project.settings.toxic_list == "missing":
+        return None
+    waiting = (Observation.project_id == project.id, Observation.drawn, Observation.state == State.PENDING)
+    audits = session.scalar(select(func.count()).where(*waiting, Observation.reason == "audit")) or 0
+    return tiers.threshold(proof(session, project)) if audits < UNSEEN_AUDITS else None
 
 
 def apply(

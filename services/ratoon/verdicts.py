@@ -51,7 +51,6 @@ def send_back(
         if observation.state == State.VERIFIED and not is_newer:
             session.execute(delete(StandingReview).where(StandingReview.observation_id == observation.id))
             observation.state, observation.verified_by, observation.doubt = State.PENDING, None, doubt
-            observation.drawn = False
             enqueue(observation, "doubt")
             _credit(session, project, observation)
             sent += 1

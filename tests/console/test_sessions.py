@@ -63,6 +63,14 @@ def test_guessing_is_slowed_and_a_sign_in_ends(plants, http):
     assert http.get("/console/plants/review").status_code == 303
 
 
+def test_somebody_who_is_invited_again_is_the_same_reviewer(plants, http):
+    before = ratoon_json("token", "list", "plants")
+    ratoon_json("curator", "remove", "plants", "first")
+    assert (ratoon_json("curator", "list", "plants"), http.get("/console/plants/review").status_code) == ([], 303)
+    ratoon_json("curator", "invite", "plants", "First")
+    assert (ratoon_json("token", "list", "plants"), http.get("/console/plants/review").status_code) == (before, 303)
+
+
 def test_every_phrase_has_its_vietnamese_with_the_same_blanks():
     sources = "".join(path.read_text() for path in FOLDER.glob("templates/*.html"))
     phrases = {match[2] for match in re.finditer(r"""\b_\((["'])(.+?)\1""", sources)}

@@ -30,10 +30,12 @@ def test_a_contributors_devices_share_photos_and_a_licence(plants):
     assert plants.as_("curator").get(f"observations/{id}/image").status_code == 404
 
 
-def test_sending_somebody_elses_photo_gives_no_power_over_it(plants):
+def test_sending_somebody_elses_photo_gives_no_power_over_it_and_is_erased_with_it(plants):
     plants.upload(synthetic.draw(0, 0))
-    alias = plants.upload(synthetic.draw(0, 0), who=1).json()["id"]
+    alias = plants.upload(synthetic.draw(0, 0), who=1, latitude=10.5, longitude=106.5).json()["id"]
     assert plants.as_("device", 1).delete(f"observations/{alias}").status_code == 403
+    plants.as_("device").delete("contributors/me/observations", params={"erase": True})
+    assert plants.as_("device", 1).get(f"observations/{alias}").json()["latitude"] is None
 
 
 def test_withdrawn_and_unfit_photos_leave_the_next_run(released):

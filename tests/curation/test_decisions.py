@@ -79,6 +79,11 @@ def test_trust_is_earned_from_experts_alone_and_lost_by_errors():
     assert tiers.trust(5, 3, 0) < tiers.MIN_TRUST
 
 
+@given(st.integers(0, 300), st.integers(0, 300), st.integers(0, 3000))
+def test_an_error_never_raises_trust(right, wrong, accepted):
+    assert tiers.trust(right, wrong + 1, accepted) <= tiers.trust(right, wrong, accepted) + 1e-12
+
+
 def is_on(draws):
     return tiers.threshold(tiers.evidence(draws)) is not None
 
@@ -86,6 +91,7 @@ def is_on(draws):
 def test_the_proof_takes_509_clean_draws_and_one_error_undoes_it():
     assert [is_on([(0.9, True)] * count) for count in (508, 509)] == [False, True]
     assert not is_on([(0.9, True)] * 5000 + [(0.9, False)])
+    assert not is_on([(0.99, True)] * 600 + [(0.6, False)])
     assert not is_on([(0.9, None)] + [(0.9, True)] * 600)
     assert not is_on([(0.9, True)] * 600 + [(0.9, None), (0.9, False)])
 

@@ -83,13 +83,15 @@ def test_once_it_is_on_each_objection_still_goes_to_an_expert(project, tmp_path)
         assert (accepted(records), reason in {one["reason"] for one in records}) == ([], True), reason
 
 
-def test_a_bad_audit_switches_it_off_and_requeues_what_is_affected(project):
-    project.set(toxic_list="none_applies")
+@pytest.mark.parametrize("found", [synthetic.label(2), "hemlock"])
+def test_a_bad_audit_switches_it_off_and_requeues_what_is_affected(project, found):
+    project.as_("curator").post("taxa", json={"name": "hemlock"})
+    project.as_("admin").post("taxa/toxic", json={"names": ["hemlock"]})
     warm_up(project)
     earlier = accepted(send(project, 1, 4))
     project.set(audit_share=1)
     audit = next(one for one in send(project, 1, 4) if one["reason"] == "audit")
-    project.review(audit["id"], label=synthetic.label(2))
+    project.review(audit["id"], label=found)
     assert earlier
     assert {read(project, one["id"])["reason"] for one in earlier} == {"doubt"}
     assert project.status().curation.threshold is None
@@ -119,6 +121,34 @@ def test_a_toxic_species_needs_two_experts_and_a_third_adjudicates(either_databa
     assert plants.review(id, who=1).json()["reason"] == "disputed"
     assert len(plants.as_("curator", 2).get(f"observations/{id}/case").json()["reviews"]) == 3
     assert plants.review(id, who=2).json().items() >= {"state": "verified", "label": "hemlock"}.items()
+
+
+def test_a_common_name_is_no_way_round_the_second_expert(plants):
+    for name, changes in (
+        ("Gelsemium", {"names": {"vi": "Lá ngón"}}),
+        ("A", {"names": {"en": "nut"}}),
+        ("B", {"names": {"en": "nut"}}),
+    ):
+        plants.as_("curator").post("taxa", json={"name": name})
+        plants.as_("admin").patch("taxa", json={"name": name, "toxicity": "toxic", **changes})
+    first, second = (
+        plants.upload(synthetic.draw(0, n), label=label).json()["id"] for n, label in enumerate(["lá ngón", "nut"])
+    )
+    assert [plants.review(first, who=who).json()["label"] for who in (0, 1)] == ["lá ngón", "Gelsemium"]
+    assert "could be A or B" in plants.review(second).json()["detail"]
+
+
+def test_one_opinion_from_before_a_species_was_marked_toxic_needs_a_second(plants):
+    (id,) = plants.verify(0, [0], label="hemlock")
+    plants.as_("admin").post("taxa/toxic", json={"names": ["hemlock"]})
+    assert (read(plants, id)["reason"], plants.review(id, who=1).json()["state"]) == ("second_opinion", "verified")
+
+
+def test_one_expert_can_reject_an_imported_toxic_photo(released):
+    released.as_("admin").post("taxa/toxic", json={"names": [synthetic.label(0)]})
+    (id,) = released.verify(0, [100])
+    imported = released.as_("curator").get(f"observations/{id}/case").json()["proposed"]["references"][0]
+    assert released.review(imported, "reject").json()["state"] == "rejected"
 
 
 def test_a_lone_curator_may_be_allowed_a_second_look_on_a_later_day(project):

@@ -100,11 +100,10 @@ def withdraw(
     with Stores() as stores:
         with stores.database.write() as session:
             project = projects.find(session, name, lock=True)
-            found = contributors.everything(session, contributors.find(session, project, contributor))
-            job = contributors.withdraw(session, project, found, erase, stores.clock())
+            count, job = contributors.withdraw_all(session, project, contributor, erase, stores.clock())
         erased = execute(stores, claim)["erased"] if job and (claim := jobs.claim(stores, job)) else 0
     later = " The worker will erase them once its present run has ended." * (bool(job) and not erased)
-    report({"withdrawn": len(found), "erased": erased}, f"Withdrew {len(found)}, and erased {erased}.{later}", as_json)
+    report({"withdrawn": count, "erased": erased}, f"Withdrew {count}, and erased {erased}.{later}", as_json)
 
 
 @contributors.command()

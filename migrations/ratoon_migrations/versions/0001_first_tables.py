@@ -170,6 +170,7 @@ def upgrade() -> None:
         sa.Column("confidence", sa.Double(), nullable=True),
         sa.Column("novel", sa.Boolean(), nullable=False),
         sa.Column("drawn", sa.Boolean(), nullable=False),
+        sa.Column("upheld", sa.Boolean(), nullable=True),
         sa.Column("flagged", sa.Boolean(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
         sa.Column("rank", sa.Double(), nullable=False),

@@ -1,0 +1,157 @@
+"""Observations and their reviews."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    ForeignKey,
+    Index,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ratoon.tables.base import Base, OfProject
+from ratoon.tables.taxa import Taxon
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    VERIFIED = "verified"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+
+
+class Split(StrEnum):
+    TRAIN = "train"
+    CALIBRATION = "calibration"
+    HOLDOUT = "holdout"
+
+
+class Observation(OfProject, Base):
+    __tablename__ = "observations"
+    __table_args__ = (
+        UniqueConstraint("project_id", "sha256"),
+        Index(None, "project_id", "state", "rank", "id"),
+        Index(None, "project_id", "state", "proposed_key", "rank", "id"),
+        Index(None, "project_id", "scored_with", "contributor_id"),
+        Index(None, "project_id", "drawn", "id"),
+        Index(None, "project_id", "flagged", "id"),
+        Index(None, "project_id", "verified_by"),
+        Index(None, "taxon_id", "state"),
+        Index(None, "project_id", "group_id"),
+        Index(None, "contributor_id", "group_name"),
+    )
+
+    public_id: Mapped[str] = mapped_column(unique=True)
+    sha256: Mapped[str]
+    # The hash of each picture, by role.
+    media: Mapped[dict[str, str]]
+    fingerprint: Mapped[bytes | None]
+    # Unset for the operator's imports.
+    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
+    licence: Mapped[str | None]
+    received_at: Mapped[datetime]
+    # ISO 8601 text, which keeps the offset as well as the instant.
+    captured_at: Mapped[str | None]
+    latitude: Mapped[float | None]
+    longitude: Mapped[float | None]
+    proposed_label: Mapped[str | None]
+    proposed_key: Mapped[str | None]
+    label_source: Mapped[str | None]
+    domain: Mapped[str | None]
+    group_name: Mapped[str | None]
+    group_id: Mapped[str]
+    split: Mapped[str]
+    state: Mapped[str]
+    taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    # The project's revision when the verdict last changed, and the increment that the observation fell into.
+    revision: Mapped[int | None]
+    increment: Mapped[int | None]
+    # Why it is back in the review queue.
+    doubt: Mapped[str | None]
+    # Verified again after a doubt, and so never doubted again.
+    confirmed: Mapped[bool] = mapped_column(default=False)
+    verified_by: Mapped[str | None]
+    fit_to_train: Mapped[bool] = mapped_column(default=True)
+    # What it adds to its contributor's record: `right`, `wrong` or `accepted`.
+    credit: Mapped[str | None]
+    erased: Mapped[bool] = mapped_column(default=False)
+
+    # The teacher that scored it, from how many reference photos, and its `[taxon, probability]` pairs, best first.
+    scorer: Mapped[str | None]
+    scored_with: Mapped[int | None]
+    suggestions: Mapped[list[list[float]]] = mapped_column(default=list)
+    suggested_id: Mapped[int | None]
+    confidence: Mapped[float | None]
+    novel: Mapped[bool] = mapped_column(default=False)
+    # A random draw from what could be accepted automatically, so its verdict is evidence about all of that.
+    drawn: Mapped[bool] = mapped_column(default=False)
+    # For a draw: whether every expert who saw it upheld its label. Nothing but their undo takes an error back.
+    upheld: Mapped[bool | None]
+    # Verified, though the teacher strongly disagrees.
+    flagged: Mapped[bool] = mapped_column(default=False)
+    # Why it waits for an expert, its place in the queue, and who has been handed it.
+    reason: Mapped[str]
+    rank: Mapped[float]
+    claimed_by: Mapped[int | None]
+    claimed_until: Mapped[datetime | None]
+
+    taxon: Mapped[Taxon | None] = relationship(lazy="joined")
+
+
+class Receipt(Base):
+    """Ties a device's idempotency key to an observation, and to the id that they were told."""
+
+    __tablename__ = "receipts"
+    __table_args__ = (Index(None, "public_id"),)
+
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"))
+    public_id: Mapped[str]
+    # What this contributor said of a photo that somebody else had sent first.
+    claim: Mapped[dict[str, Any] | None]
+
+    observation: Mapped[Observation] = relationship()
+
+
+class FingerprintBand(Base):
+    """The index that finds near-duplicates."""
+
+    __tablename__ = "fingerprint_bands"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    band: Mapped[int] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), primary_key=True)
+
+
+class SplitCounter(Base):
+    __tablename__ = "split_counters"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    groups: Mapped[int]
+
+
+class Review(Base):
+    """Append-only."""
+
+    __tablename__ = "reviews"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)
+    reviewer_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
+    decision: Mapped[str]
+    taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    fit_to_train: Mapped[bool]
+    created_at: Mapped[datetime]
+
+
+class StandingReview(Base):
+    """A review that still counts: it was not undone, and its observation was not sent back since."""
+
+    __tablename__ = "standing_reviews"
+
+    review_id: Mapped[int] = mapped_column(ForeignKey("reviews.id"), primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)

@@ -1,0 +1,74 @@
+"""Who may do what."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import (
+    ForeignKey,
+    Index,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from ratoon.tables.base import Base, OfProject
+
+
+class Role(StrEnum):
+    ENROL = "enrol"
+    DEVICE = "device"
+    CURATOR = "curator"
+    ADMIN = "admin"
+
+
+class Token(OfProject, Base):
+    __tablename__ = "tokens"
+    __table_args__ = (Index(None, "project_id", "role"),)
+
+    role: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    note: Mapped[str]
+    contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
+    created_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+    enrolled_by: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    seen_at: Mapped[datetime | None]
+    running_version: Mapped[int | None]
+    failed_version: Mapped[int | None]
+    failure: Mapped[str | None]
+    canary: Mapped[bool] = mapped_column(default=False)
+
+
+class Contributor(OfProject, Base):
+    __tablename__ = "contributors"
+
+    name: Mapped[str | None]
+    licence: Mapped[str | None]
+    # How many of their observations have each `credit`.
+    right: Mapped[int] = mapped_column(default=0)
+    wrong: Mapped[int] = mapped_column(default=0)
+    accepted: Mapped[int] = mapped_column(default=0)
+
+
+class Account(OfProject, Base):
+    """A curator who signs in to the console. They act as their token, whose secret nobody has."""
+
+    __tablename__ = "accounts"
+    __table_args__ = (UniqueConstraint("project_id", "login"),)
+
+    login: Mapped[str]
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"))
+    password_hash: Mapped[str | None]
+    invitation: Mapped[str | None]
+    invited_at: Mapped[datetime]
+    failures: Mapped[int] = mapped_column(default=0)
+    failed_at: Mapped[datetime | None]
+
+    token: Mapped[Token] = relationship()
+
+
+class SignIn(Base):
+    __tablename__ = "sign_ins"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
+    expires_at: Mapped[datetime]

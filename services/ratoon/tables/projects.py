@@ -1,0 +1,150 @@
+"""Projects, their jobs and what they release."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    ForeignKey,
+    Index,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from ratoon.settings import Settings
+from ratoon.tables.base import Base, OfProject
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Lane(StrEnum):
+    RELEASE = "release"
+    PATCH = "patch"
+    TRIAGE = "triage"
+    DEEP = "deep"
+
+
+@dataclass(frozen=True)
+class Rollout:
+    version: int
+    percent: int
+    later: list[int]
+    since: str
+    paused: bool = False
+
+
+class Project(Base):
+    """Every change to a project's data holds this row's lock."""
+
+    __tablename__ = "projects"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    stored_settings: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime]
+    # Counts changes to the verified data, so that a run can tell what is new.
+    revision: Mapped[int] = mapped_column(default=0)
+    increments: Mapped[int] = mapped_column(default=0)
+    increments_since_run: Mapped[int] = mapped_column(default=0)
+    unsealed: Mapped[int] = mapped_column(default=0)
+    unsealed_since: Mapped[datetime | None]
+    refusals: Mapped[int] = mapped_column(default=0)
+    # The incumbent: the newest release that was not rolled back. It may still be on its way to the fleet.
+    version: Mapped[int] = mapped_column(default=0)
+    last_version: Mapped[int] = mapped_column(default=0)
+    stable_version: Mapped[int] = mapped_column(default=0)
+    # What to go back to, should the stable release fail on devices.
+    fallback_version: Mapped[int] = mapped_column(default=0)
+    stored_rollout: Mapped[dict[str, Any] | None]
+
+    manifest: Mapped[bytes]
+    signed_manifest: Mapped[str | None]
+    sequence: Mapped[int] = mapped_column(BigInteger, default=0)
+    # Unset while the manifest is behind this row, until the publishing side signs another.
+    expires_at: Mapped[datetime | None]
+    public_key: Mapped[dict[str, Any] | None]
+    rotations: Mapped[list[str]]
+
+    @property
+    def rollout(self) -> Rollout | None:
+        return Rollout(**self.stored_rollout) if self.stored_rollout else None
+
+    @property
+    def settings(self) -> Settings:
+        return Settings.model_validate(self.stored_settings)
+
+
+class Increment(OfProject, Base):
+    __tablename__ = "increments"
+    __table_args__ = (UniqueConstraint("project_id", "number"),)
+
+    number: Mapped[int]
+    size: Mapped[int]
+    sealed_by: Mapped[str]
+    sealed_at: Mapped[datetime]
+
+
+class Job(OfProject, Base):
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "state"), Index(None, "project_id", "id"))
+
+    kind: Mapped[str]
+    lane: Mapped[str]
+    trigger: Mapped[str]
+    request: Mapped[dict[str, Any]]
+    state: Mapped[str]
+    # Raised by every claim, so it is also the fencing token.
+    attempts: Mapped[int] = mapped_column(default=0)
+    # When a queued job may start, or when a running job's lease ends.
+    due_at: Mapped[datetime]
+    created_at: Mapped[datetime]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+    progress: Mapped[dict[str, Any] | None]
+    result: Mapped[dict[str, Any] | None]
+    error: Mapped[str | None]
+    # The release that a run would have published, kept so that an admin can override the gate.
+    draft: Mapped[dict[str, Any] | None]
+
+
+class Release(OfProject, Base):
+    __tablename__ = "releases"
+    __table_args__ = (UniqueConstraint("project_id", "version"),)
+
+    version: Mapped[int]
+    # The incumbent that it was gated against; 0 for the first.
+    parent: Mapped[int]
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    created_at: Mapped[datetime]
+    sha256: Mapped[str]
+    size: Mapped[int]
+    top1: Mapped[float | None]
+    # The release that scored highest in this one's gate, itself included.
+    best_version: Mapped[int]
+    revision: Mapped[int]
+    # The taxon behind each output; later releases only append.
+    classes: Mapped[list[int]]
+    # Hashes of the stored objects that hold the strategy's state, and of the record of what made it.
+    parts: Mapped[dict[str, str]]
+    provenance: Mapped[str]
+    patched: Mapped[bool]
+    # Why it was rolled back, if it was.
+    reverted: Mapped[str | None]
+
+
+class Patch(OfProject, Base):
+    __tablename__ = "patches"
+    __table_args__ = (UniqueConstraint("project_id", "to_version", "from_version"),)
+
+    from_version: Mapped[int]
+    to_version: Mapped[int]
+    sha256: Mapped[str]
+    size: Mapped[int]

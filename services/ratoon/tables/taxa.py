@@ -1,0 +1,49 @@
+"""Taxa, their names and their look-alikes."""
+
+from sqlalchemy import (
+    ForeignKey,
+    Index,
+    String,
+)
+from sqlalchemy.orm import Mapped, mapped_column
+
+from ratoon.tables.base import Base, OfProject
+
+
+class Taxon(OfProject, Base):
+    __tablename__ = "taxa"
+    __table_args__ = (Index(None, "project_id"),)
+
+    name: Mapped[str]
+    synonyms: Mapped[list[str]]
+    # Display names, by locale.
+    names: Mapped[dict[str, str]]
+    genus: Mapped[str | None]
+    family: Mapped[str | None]
+    gbif_key: Mapped[int | None]
+    toxicity: Mapped[str]
+    sensitive: Mapped[bool] = mapped_column(default=False)
+    merged_into: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+
+
+class TaxonKey(Base):
+    """The index of names. An exact key resolves a label, and the others answer searches."""
+
+    __tablename__ = "taxon_keys"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    exact: Mapped[bool] = mapped_column(primary_key=True)
+    # In byte order, so that the keys with one prefix are a range.
+    key: Mapped[str] = mapped_column(String().with_variant(String(collation="C"), "postgresql"), primary_key=True)
+    taxon_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True, index=True)
+
+
+class LookAlike(Base):
+    """Kept in both directions. A pair is listed by an operator, or else found to be often confused."""
+
+    __tablename__ = "look_alikes"
+
+    taxon_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True)
+    other_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True)
+    listed: Mapped[bool] = mapped_column(primary_key=True)
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
