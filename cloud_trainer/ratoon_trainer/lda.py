@@ -68,6 +68,8 @@ class Solution:
     # The shrunk covariance within classes, and the mean of all features.
     covariance: Floats
     centre: Floats
+    # What was taken from every row of `weight`. With it, each row has length 1 where the covariance is a sphere.
+    shared: Floats
 
 
 def solve(statistics: Statistics) -> Solution:
@@ -87,5 +89,6 @@ def solve(statistics: Statistics) -> Solution:
     weight = scipy.linalg.cho_solve(scipy.linalg.cho_factor(covariance), means.T).T
     weight /= np.sqrt(np.einsum("cd,cd->c", weight, means))[:, None] + 1e-12
     # Softmax ignores what all classes share, and int8 has no steps to spare for it.
-    weight[present] -= weight[present].mean(axis=0)
-    return Solution(weight, covariance, statistics.sums.sum(axis=0) / photos)
+    shared = weight[present].mean(axis=0)
+    weight[present] -= shared
+    return Solution(weight, covariance, statistics.sums.sum(axis=0) / photos, shared)

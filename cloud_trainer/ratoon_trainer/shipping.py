@@ -1,8 +1,8 @@
 """Turns an exact head into one that is small, and that changes few bytes from release to release.
 
 At many classes a fixed projection narrows the features first. Weights lie on a grid, and keep their value
-until they have moved most of a step. Projection and grid are kept for as long as the head that they give
-stays within half a point of the exact one.
+until they have moved most of a step. Projection and grid are kept for as long as new ones would gain
+little.
 """
 
 import itertools
@@ -15,11 +15,13 @@ import scipy.linalg
 from ratoon_trainer.candidate import Floats, Head
 from ratoon_trainer.lda import Solution
 
-WIDTHS = (256, 384, 512, 768)
+WIDTHS = (256, 384, 512, 640)
 # Without photos to choose by.
 BLIND_WIDTH = 512
 # Under the half point that is promised, since the photos that measure it are only a sample.
 TOLERANCE = 0.003
+# Full width doubles the file and its patches, so the widest projection is given up only when it loses this much.
+WORST_LOSS = 0.01
 # The variance that rounding adds to a logit, as a share of its variance within a class.
 ROUNDING_NOISE = 0.003
 HOLD = 0.75
@@ -48,14 +50,16 @@ def ship(exact: Solution, typical: Floats, previous: Head | None, check: Check |
             return held
         return next(_fresh(exact, typical, [width for width in widths if width >= BLIND_WIDTH]))
     # One photo can always fall either way.
-    accuracy = check.accuracy
-    bar = accuracy(Head(exact.weight, np.zeros(classes))) - max(TOLERANCE, 1.5 / check.photos)
-    if held and accuracy(held) >= bar:
+    accuracy, tolerance = check.accuracy, max(TOLERANCE, 1.5 / check.photos)
+    best = accuracy(Head(exact.weight, np.zeros(classes)))
+    kept = accuracy(held) if held else 0.0
+    if held and kept >= best - tolerance:
         return held
     for head in _fresh(exact, typical, widths):
-        if accuracy(head) >= bar:
+        is_widest = len(head.projection) == WIDTHS[-1]
+        if (fresh := accuracy(head)) >= best - max(tolerance, WORST_LOSS * is_widest):
             break
-    return head
+    return held if held and kept >= fresh - tolerance else head
 
 
 def _fresh(exact: Solution, typical: Floats, widths: list[int]) -> Iterator[Head]:
@@ -63,7 +67,7 @@ def _fresh(exact: Solution, typical: Floats, widths: list[int]) -> Iterator[Head
     empty = Head(exact.weight[:0], np.zeros(0))
     frames = _projections(exact, typical, empty, widths) if widths else iter(())
     for frame in itertools.chain(frames, [empty]):
-        weight = _closest(exact, frame)
+        weight, _ = _closest(exact, frame)
         within = np.mean(np.einsum("cd,cd->c", exact.weight @ exact.covariance, exact.weight))
         step = np.sqrt(12 * ROUNDING_NOISE * within / (frame.narrowed(typical).var(axis=0).sum() + 1e-12))
         step = np.clip(step, np.abs(weight).max() / LARGEST_CODE, np.abs(weight).max() / 8) + 1e-12
@@ -71,10 +75,12 @@ def _fresh(exact: Solution, typical: Floats, widths: list[int]) -> Iterator[Head
 
 
 def _projections(exact: Solution, typical: Floats, empty: Head, widths: list[int]) -> Iterator[Head]:
-    """Onto the whitened directions in which the classes' weights differ most."""
+    """Onto the whitened directions of the average photo, and in which the classes' weights differ most."""
     root = np.linalg.cholesky(exact.covariance)
     whitened = exact.weight @ root
-    directions = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
+    average = scipy.linalg.solve_triangular(root, exact.centre, lower=True)
+    strongest = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
+    directions = np.linalg.qr(np.column_stack([average, strongest[:, : widths[-1] - 1]]))[0]
     for width in widths:
         # A rotation spreads the few strong directions over all the outputs, which share one int8 grid.
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
@@ -84,20 +90,26 @@ def _projections(exact: Solution, typical: Floats, empty: Head, widths: list[int
         yield replace(frame, reach=1.25 * float(np.abs(frame.narrowed(typical)).max()))
 
 
-def _closest(exact: Solution, frame: Head) -> Floats:
-    """The weights on the narrowed features whose logits are nearest the exact ones."""
+def _closest(exact: Solution, frame: Head) -> tuple[Floats, Floats]:
+    """The unrounded weights on the narrowed features, and the logits that they give the average photo."""
     if not len(frame.projection):
-        return exact.weight
-    shared = exact.covariance @ frame.projection.T
-    return np.asarray(np.linalg.solve(frame.projection @ shared, (exact.weight @ shared).T).T)
+        return exact.weight, exact.weight @ exact.centre
+    across = exact.covariance @ frame.projection.T
+    covariance = frame.projection @ across
+    weight = np.linalg.solve(covariance, ((exact.weight + exact.shared) @ across).T).T
+    # Narrowing shortens some classes more than others, and they are ranked by angle.
+    weight /= np.sqrt(np.einsum("cd,cd->c", weight @ covariance, weight))[:, None] + 1e-12
+    present = exact.weight.any(axis=1, keepdims=True)
+    weight = present * (weight - weight.mean(axis=0, where=present))
+    return weight, weight @ (frame.projection @ exact.centre)
 
 
 def _on_grid(exact: Solution, frame: Head, before: Floats) -> Head:
-    wanted = np.clip(_closest(exact, frame) / frame.step, -127, 127)
+    closest, average = _closest(exact, frame)
+    wanted = np.clip(closest / frame.step, -127, 127)
     codes, old = np.round(wanted), np.round(before[: len(wanted)] / frame.step)
     known = slice(len(old))
     codes[known] = np.where(np.abs(wanted[known] - old) < HOLD, old, codes[known])
     weight = codes * frame.step
-    # The bias makes up for what narrowing and rounding have taken from the average photo.
-    bias = exact.weight @ exact.centre - weight @ frame.narrowed(exact.centre)
-    return replace(frame, weight=weight, bias=bias, scale=1.0)
+    # The bias makes up for what rounding has taken from the average photo.
+    return replace(frame, weight=weight, bias=average - weight @ frame.narrowed(exact.centre), scale=1.0)
