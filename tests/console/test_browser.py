@@ -109,15 +109,20 @@ def test_the_grid_accepts_a_page_and_undoes_it(plants, curator):
     assert plants.status().observations["verified"] == 0
 
 
-def test_the_grid_leaves_unticked_what_the_model_disputes_or_takes_for_toxic(released, curator):
+def test_the_grid_leaves_unticked_what_the_model_disputes_or_is_toxic(released, curator):
     page = curator(released, "first")
     expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    released.as_("admin").post("taxa/toxic", json={"names": [synthetic.label(3)]})
-    ids = [upload(released, species, [100], label=synthetic.label(0))[0] for species in (0, 1, 3)]
-    released.sweep()
-    released.work()
-    page.goto(f"{released.root}/console/plants/grid?label={synthetic.label(0)}")
-    assert [page.is_checked(f"[value='{id}']") for id in ids] == [True, False, False]
+
+    def ticked(seed):
+        ids = [upload(released, species, [seed], label=synthetic.label(0))[0] for species in (0, 1)]
+        released.sweep()
+        released.work()
+        page.goto(f"{released.root}/console/plants/grid?label={synthetic.label(0)}")
+        return [page.is_checked(f"[value='{id}']") for id in ids]
+
+    assert ticked(100) == [True, False]
+    released.as_("admin").post("taxa/toxic", json={"names": [synthetic.label(0)]})
+    assert ticked(101) == [False, False]
 
 
 def test_consensus_on_a_toxic_species(released, curator):

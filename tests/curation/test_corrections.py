@@ -86,6 +86,7 @@ def test_everything_from_one_contributor_can_be_rechecked(released):
 
 def test_renaming_and_merging_reach_devices_with_no_retraining(released):
     released.stores.clock = clock = SimulatedClock(system_clock())
+    released.set(experts=1)
     (id,), before = released.verify(1, [100]), latest(released)
     ratoon("taxon", "set", "plants", synthetic.label(0), "--rename", "Mentha", "--display-name", "vi=Bạc hà")
     ratoon("taxon", "set", "plants", synthetic.label(1), "--toxicity", "toxic")

@@ -5,7 +5,7 @@ import sys
 from ratoon import projects
 from ratoon.config import load_config
 from ratoon_cli import processes
-from tests.harness import serving
+from ratoon_gateway.server import serving
 
 
 def run(*arguments):

@@ -88,6 +88,7 @@ def test_a_release_widens_by_stages_while_the_manifest_names_the_stable_one(rele
 
 
 def test_a_release_that_fails_its_self_test_on_some_devices_is_reverted_with_no_operator(released, fleet):
+    released.set(triage=False)
     fleet.broken.update(range(0, 60, 3))
     released.release()
     counts = days(released, fleet, 5, version=2)

@@ -30,7 +30,7 @@ def test_every_kth_increment_starts_exactly_one_run_however_many_verify_at_once(
 
 def test_a_part_filled_increment_is_sealed_after_a_fortnight(plants):
     plants.stores.clock = clock = SimulatedClock(system_clock())
-    plants.set(k=1)
+    plants.set(k=1, triage=False)
     wakes = []
     plants.verify(0, range(3))
     for days, runs in ((13.9, []), (0.2, [1]), (100, [1])):

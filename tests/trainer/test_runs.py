@@ -161,7 +161,7 @@ def test_an_admin_overrides_a_refusal_on_the_record(released):
 
 def test_a_toxic_species_taken_for_another_holds_the_release(plants, tiny, photo_folder):
     # It has too few photos to enter the model, and looks just like a species that is in it.
-    plants.set(**tiny, strategy="refit", k=100, min_class_photos=12)
+    plants.set(**tiny, strategy="refit", k=100, min_class_photos=12, experts=1)
     plants.import_folder(photo_folder)
     plants.verify(0, range(200, 209), label="hemlock")
     ratoon("taxon", "set", "plants", "Hemlock", "--toxicity", "toxic")
