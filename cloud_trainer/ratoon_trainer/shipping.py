@@ -5,8 +5,7 @@ until they have moved most of a step. Projection and grid are kept for as long a
 little.
 """
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,13 +14,13 @@ import scipy.linalg
 from ratoon_trainer.candidate import Floats, Head
 from ratoon_trainer.lda import Solution
 
+# The widest that saves a fifth of the head is taken. A narrower one may do today, but it falls behind as the
+# classes gain photos, and replacing it costs every device more than it saved.
 WIDTHS = (256, 384, 512, 640)
-# Without photos to choose by.
-BLIND_WIDTH = 512
-# Under the half point that is promised, since the photos that measure it are only a sample.
-TOLERANCE = 0.003
-# Full width doubles the file and its patches, so the widest projection is given up only when it loses this much.
-WORST_LOSS = 0.01
+# What a new projection may lose against the exact head. At the widest, full width would double the file.
+NARROWING_LOSS, WIDEST_LOSS = 0.003, 0.01
+# What a new projection and grid have to gain to be worth their large patch.
+RENEWAL_GAIN = 0.005
 # The variance that rounding adds to a logit, as a share of its variance within a class.
 ROUNDING_NOISE = 0.003
 HOLD = 0.75
@@ -40,54 +39,53 @@ class Check:
 def ship(exact: Solution, typical: Floats, previous: Head | None, check: Check | None) -> Head:
     """Without a check, a full-width grid is kept while the weights fit it, and a projection is always made anew."""
     classes, full = exact.weight.shape
-    widths = [width for width in WIDTHS if width * (full + classes) < 0.8 * full * classes]
+    width = max((width for width in WIDTHS if width * (full + classes) < 0.8 * full * classes), default=None)
     held = None
     # A full-width head is not kept once the classes have grown enough for a projection to pay.
-    if previous and previous.step and (len(previous.projection) or not widths or len(previous.bias) == classes):
+    if previous and previous.step and (len(previous.projection) or not width or len(previous.bias) == classes):
         held = _on_grid(exact, previous, previous.weight)
     if check is None:
         if held and not len(held.projection) and np.abs(exact.weight).max() < 127 * held.step:
             return held
-        return next(_fresh(exact, typical, [width for width in widths if width >= BLIND_WIDTH]))
-    # One photo can always fall either way.
-    accuracy, tolerance = check.accuracy, max(TOLERANCE, 1.5 / check.photos)
-    best = accuracy(Head(exact.weight, np.zeros(classes)))
-    kept = accuracy(held) if held else 0.0
-    if held and kept >= best - tolerance:
+        return _fresh(exact, typical, width if width == WIDTHS[-1] else None)
+
+    def is_near(head: Head, other: Head, tolerance: float) -> bool:
+        # One photo can always fall either way.
+        return check.accuracy(head) >= check.accuracy(other) - max(tolerance, 1.5 / check.photos)
+
+    unrounded = Head(exact.weight, np.zeros(classes))
+    if held and is_near(held, unrounded, NARROWING_LOSS):
         return held
-    for head in _fresh(exact, typical, widths):
-        is_widest = len(head.projection) == WIDTHS[-1]
-        if (fresh := accuracy(head)) >= best - max(tolerance, WORST_LOSS * is_widest):
-            break
-    return held if held and kept >= fresh - tolerance else head
+    fresh = _fresh(exact, typical, width)
+    if width and not is_near(fresh, unrounded, WIDEST_LOSS if width == WIDTHS[-1] else NARROWING_LOSS):
+        fresh = _fresh(exact, typical, None)
+    return held if held and is_near(held, fresh, RENEWAL_GAIN) else fresh
 
 
-def _fresh(exact: Solution, typical: Floats, widths: list[int]) -> Iterator[Head]:
-    """Narrowest first, and lastly at full width."""
-    empty = Head(exact.weight[:0], np.zeros(0))
-    frames = _projections(exact, typical, empty, widths) if widths else iter(())
-    for frame in itertools.chain(frames, [empty]):
-        weight, _ = _closest(exact, frame)
-        within = np.mean(np.einsum("cd,cd->c", exact.weight @ exact.covariance, exact.weight))
-        step = np.sqrt(12 * ROUNDING_NOISE * within / (frame.narrowed(typical).var(axis=0).sum() + 1e-12))
-        step = np.clip(step, np.abs(weight).max() / LARGEST_CODE, np.abs(weight).max() / 8) + 1e-12
-        yield _on_grid(exact, replace(frame, step=float(np.float32(step))), weight[:0])
+def _fresh(exact: Solution, typical: Floats, width: int | None) -> Head:
+    frame = Head(exact.weight[:0], np.zeros(0))
+    if width:
+        frame = replace(frame, projection=_projection(exact, width), centre=exact.centre)
+        frame = replace(frame, reach=1.25 * float(np.abs(frame.narrowed(typical)).max()))
+    largest = np.abs(_closest(exact, frame)[0]).max()
+    within = np.mean(np.einsum("cd,cd->c", exact.weight @ exact.covariance, exact.weight))
+    step = np.sqrt(12 * ROUNDING_NOISE * within / (frame.narrowed(typical).var(axis=0).sum() + 1e-12))
+    step = np.clip(step, largest / LARGEST_CODE, largest / 8) + 1e-12
+    return _on_grid(exact, replace(frame, step=float(np.float32(step))), frame.weight)
 
 
-def _projections(exact: Solution, typical: Floats, empty: Head, widths: list[int]) -> Iterator[Head]:
-    """Onto the whitened directions of the average photo, and in which the classes' weights differ most."""
+def _projection(exact: Solution, width: int) -> Floats:
+    """Onto the whitened direction of the average photo, and those in which the classes' weights differ most."""
     root = np.linalg.cholesky(exact.covariance)
     whitened = exact.weight @ root
     average = scipy.linalg.solve_triangular(root, exact.centre, lower=True)
     strongest = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1]
-    directions = np.linalg.qr(np.column_stack([average, strongest[:, : widths[-1] - 1]]))[0]
-    for width in widths:
-        # A rotation spreads the few strong directions over all the outputs, which share one int8 grid.
-        rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
-        projection = scipy.linalg.solve_triangular(root.T, directions[:, :width] @ rotation).T
-        steps = np.abs(projection).max(axis=1, keepdims=True) / 127
-        frame = replace(empty, projection=np.round(projection / steps) * steps, centre=exact.centre)
-        yield replace(frame, reach=1.25 * float(np.abs(frame.narrowed(typical)).max()))
+    directions = np.linalg.qr(np.column_stack([average, strongest[:, : width - 1]]))[0]
+    # A rotation spreads the few strong directions over all the outputs, which share one int8 grid.
+    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width)))[0]
+    projection = scipy.linalg.solve_triangular(root.T, directions @ rotation).T
+    steps = np.abs(projection).max(axis=1, keepdims=True) / 127
+    return np.asarray(np.round(projection / steps) * steps)
 
 
 def _closest(exact: Solution, frame: Head) -> tuple[Floats, Floats]:

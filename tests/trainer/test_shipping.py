@@ -77,7 +77,7 @@ def test_a_projection_that_has_fallen_behind_is_replaced(history):
     assert not np.array_equal(shipping.ship(exact, MEANS[:256], stale, accuracy).projection, stale.projection)
 
 
-@pytest.mark.parametrize(("loss", "width"), [(0.002, 256), (0.007, 640), (0.02, 1024)])
+@pytest.mark.parametrize(("loss", "width"), [(0.007, 640), (0.02, 1024)])
 def test_the_widest_projection_is_given_up_only_for_a_clear_loss(loss, width):
     rng, statistics = np.random.default_rng(5), lda.Statistics.empty(1024).with_classes(4000)
     features = rng.normal(size=(6000, 1024))
