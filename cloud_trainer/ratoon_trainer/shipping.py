@@ -67,11 +67,12 @@ def _fresh(exact: Solution, typical: Floats, width: int | None) -> Head:
     if width:
         frame = replace(frame, projection=_projection(exact, width), centre=exact.centre)
         frame = replace(frame, reach=1.25 * float(np.abs(frame.narrowed(typical)).max()))
-    largest = np.abs(_closest(exact, frame)[0]).max()
+    weight, _ = _closest(exact, frame)
+    largest = np.abs(weight).max()
     within = np.mean(np.einsum("cd,cd->c", exact.weight @ exact.covariance, exact.weight))
     step = np.sqrt(12 * ROUNDING_NOISE * within / (frame.narrowed(typical).var(axis=0).sum() + 1e-12))
     step = np.clip(step, largest / LARGEST_CODE, largest / 8) + 1e-12
-    return _on_grid(exact, replace(frame, step=float(np.float32(step))), frame.weight)
+    return _on_grid(exact, replace(frame, step=float(np.float32(step))), weight[:0])
 
 
 def _projection(exact: Solution, width: int) -> Floats:
