@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from ratoon import accounts, cases, observations, projects, review_queue, rollouts, status, taxa, wanted
+from ratoon import accounts, cases, guards, observations, projects, review_queue, rollouts, status, taxa, wanted
 from ratoon.tables import Observation
 from ratoon.text import Name, Text
 from ratoon.tokens import Caller
@@ -74,13 +74,16 @@ def grid(caller: SignedIn, stores: WithStores, request: Request, label: Name = "
     with stores.database.read() as session:
         first = found and observations.find(session, caller, found[0].public_id)
         option = cases.case(session, caller.project, first).proposed if first else None
+        taxon = option.taxon.id if option else None
+        # A photo that has not been scored yet has no reason of its own.
+        is_guarded = taxon is not None and bool(guards.guarded(session, caller.project, [taxon]))
     return render(
         request,
         "grid.html",
         caller=caller,
         label=label,
         option=option,
-        tiles=[(one.public_id, _caution(one, option.taxon.id if option else None)) for one in found],
+        tiles=[(one.public_id, "guarded" if is_guarded else _caution(one, taxon)) for one in found],
         next_cursor=review_queue.cursor_of(found[-1]) if found else None,
     )
 
