@@ -46,7 +46,7 @@ def test_the_demo(tiny, tmp_path):
     report = ratoon_json("demo", "--devices", 3, *(f"--set={word}" for word in as_words(tiny)))
     assert_the_loop_closed(report, releases=5)
     assert report["synthetic"]
-    assert [path.name for path in (tmp_path / "home").iterdir()] == ["keys"]
+    assert not (tmp_path / "home").exists()
 
 
 def test_the_loop_on_postgresql_redis_and_s3(postgres_url, redis_url, s3_url, monkeypatch, tiny, start, tmp_path):
@@ -58,7 +58,7 @@ def test_the_loop_on_postgresql_redis_and_s3(postgres_url, redis_url, s3_url, mo
     with Stores() as stores:
         report = play(stores, url, "demo", None, as_words(tiny), devices=3, updates=2, seed=1)
     assert_the_loop_closed(report, releases=3)
-    assert not (tmp_path / "home").exists()
+    assert [path.name for path in (tmp_path / "home").iterdir()] == ["keys"]
 
 
 def test_an_empty_project_reaches_its_first_release_through_uploads_and_one_curator(stores, tiny, start, tmp_path):
