@@ -66,7 +66,7 @@ def main():
     for seed in seeds:
         compared = compare({one["strategy"]: one for one in found["results"] if one["seed"] == seed})
         rows = [
-            (name, f"{ours:.4g}", f"{theirs:.4g}", f"{theirs / max(ours, 1e-9):.1f}x")
+            (name, f"{ours:.4g}", f"{theirs:.4g}", f"{theirs / ours:.1f}x" if ours else "-")
             for name, ours, theirs in compared
         ]
         print_table([f"seed {seed}", "auto", "baseline", "baseline / auto"], rows)
