@@ -49,17 +49,20 @@ def ship(exact: Solution, typical: Floats, previous: Head | None, check: Check |
             return held
         return _fresh(exact, typical, width if width == WIDTHS[-1] else None)
 
-    def is_near(head: Head, other: Head, tolerance: float) -> bool:
+    def is_near(accuracy: float, other: float, tolerance: float) -> bool:
         # One photo can always fall either way.
-        return check.accuracy(head) >= check.accuracy(other) - max(tolerance, 1.5 / check.photos)
+        return accuracy >= other - max(tolerance, 1.5 / check.photos)
 
-    unrounded = Head(exact.weight, np.zeros(classes))
-    if held and is_near(held, unrounded, NARROWING_LOSS):
+    of_exact = check.accuracy(Head(exact.weight, np.zeros(classes)))
+    of_held = check.accuracy(held) if held else -np.inf
+    if held and is_near(of_held, of_exact, NARROWING_LOSS):
         return held
     fresh = _fresh(exact, typical, width)
-    if width and not is_near(fresh, unrounded, WIDEST_LOSS if width == WIDTHS[-1] else NARROWING_LOSS):
+    of_fresh = check.accuracy(fresh)
+    if width and not is_near(of_fresh, of_exact, WIDEST_LOSS if width == WIDTHS[-1] else NARROWING_LOSS):
         fresh = _fresh(exact, typical, None)
-    return held if held and is_near(held, fresh, RENEWAL_GAIN) else fresh
+        of_fresh = check.accuracy(fresh)
+    return held if held and is_near(of_held, of_fresh, RENEWAL_GAIN) else fresh
 
 
 def _fresh(exact: Solution, typical: Floats, width: int | None) -> Head:
