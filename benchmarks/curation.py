@@ -18,8 +18,6 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ratoon import (
-    class_folders,
-    imports,
     ingest,
     projects,
     releases,
@@ -30,6 +28,7 @@ from ratoon import (
     tokens,
     triage,
 )
+from ratoon.importing import importer
 from ratoon.stores import Stores
 from ratoon.submission import Submission
 from ratoon.tables import Job, Observation, Role
@@ -51,7 +50,7 @@ TOXIC = {"foxglove": "canterbury bells", "monkshood": "sweet pea"}
 
 @dataclass
 class Upload:
-    file: class_folders.LabelledFile
+    file: survey.LabelledFile
     # The uploader's first, and then the two others'.
     opinions: list[tuple[str, str]]
 
@@ -178,7 +177,7 @@ def main():
     random.seed(arguments.seed)
     with scratch_home(), Stores(clock=SimulatedClock(system_clock())) as stores:
         with progress() as show:
-            files, seen = list(survey.survey(*class_folders.scan(arguments.photos), show).hashes), Counter()
+            files, seen = list(survey.survey(arguments.photos, show).hashes), Counter()
             rng.shuffle(files)
             base, rest = [], []
             for file in files:
@@ -187,7 +186,7 @@ def main():
             with stores.database.write() as session:
                 settings = {"strategy": "refit", "k": 10**6, **overrides.parse(arguments.set)}
                 projects.create(session, "p", settings, stores.clock())
-            imports.import_files(stores, "p", base)
+            importer.run(stores, "p", survey.as_source(base))
             with stores.database.write() as session:
                 project = projects.find(session, "p")
                 taxon_edits.load_toxic(session, project, list(TOXIC), stores.clock())

@@ -18,7 +18,7 @@ import bsdiff4
 import numpy as np
 from PIL import Image
 
-from ratoon import class_folders, survey
+from ratoon import survey
 from ratoon.config import load_config
 from ratoon.objects import Folder, Shelf, sha256
 from ratoon.settings import Settings
@@ -51,7 +51,7 @@ TAXA = [Class(number, f"Genus{number // 4:04d} species{number:04d}") for number 
 
 class Recoloured:
     def __init__(self, folder, show):
-        found = survey.survey(*class_folders.scan(folder), show)
+        found = survey.survey(folder, show)
         real = protocol.divide(found, protocol.Protocol(base_photos=20 + CALIBRATION), seed=42)
         side, species = refit.IMAGE_SIZE, len(real.labels)
         self._pixels = {
@@ -98,7 +98,7 @@ def papers_artifact(pool):
     spec = Spec(naive.BACKBONE, naive.IMAGE_SIZE, "fp16")
     encoder = network.pretrained(spec, None)
     head = Head(np.random.default_rng(0).normal(0, 0.03, (CLASSES, encoder.width)), np.zeros(CLASSES))
-    return export.artifact(export_encoder(encoder, spec, pool).with_parts(head=head), "classify", TAXA)
+    return export.artifact(export_encoder(encoder, spec, pool).with_parts(head=head), "classify", TAXA, pool)
 
 
 def main(folder):
@@ -110,7 +110,7 @@ def main(folder):
         def update(strategy, previous, samples):
             settings = Settings(strategy=strategy, teacher_photos=TEACHER_PHOTOS)
             candidate = strategy_for(settings).update(previous, replace(pool, train=samples), Classify())
-            return candidate, export.artifact(candidate, "classify", TAXA)
+            return candidate, export.artifact(candidate, "classify", TAXA, pool)
 
         paper = papers_artifact(pool)
         candidate, first = update("refit", None, pool.train)

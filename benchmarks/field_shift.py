@@ -14,9 +14,10 @@ import httpx
 import numpy as np
 from PIL import Image, ImageFilter
 
-from ratoon import class_folders, imports, projects, releases, survey, tokens
-from ratoon.class_folders import LabelledFile
+from ratoon import projects, releases, survey, tokens
+from ratoon.importing import importer
 from ratoon.stores import Stores
+from ratoon.survey import LabelledFile
 from ratoon.tables import Role
 from ratoon_cli.scratch import scratch_home
 from ratoon_cli.terminal import print_table, progress
@@ -54,7 +55,7 @@ def long_tail(spare):
 
 def main(photos):
     with scratch_home(), Stores() as stores, serving(stores) as url, progress() as show:
-        found = survey.survey(*class_folders.scan(photos), show)
+        found = survey.survey(photos, show)
         division = protocol.divide(found, protocol.Protocol(base_photos=IMPORTED, evaluation_photos=10), SEED)
         labels, stream = division.labels, long_tail([photo for photo in division.train if photo.increment])
         scored = {
@@ -75,8 +76,8 @@ def main(photos):
         with stores.database.write() as session:
             project = projects.create(session, "shift", {}, stores.clock())
             token = tokens.issue(session, project, Role.CURATOR, stores.clock()).token
-        base = [LabelledFile(Path(one.path), labels[one.target], "") for one in division.train if not one.increment]
-        imports.import_files(stores, "shift", base)
+        base = [LabelledFile(Path(one.path), labels[one.target]) for one in division.train if not one.increment]
+        importer.run(stores, "shift", survey.as_source(base))
         results = [train_now(stores, "shift", {}, show), *work_until_idle(stores)]
         before = score()
         with httpx.Client(base_url=f"{url}/v1/projects/shift", headers={"Authorization": f"Bearer {token}"}) as http:

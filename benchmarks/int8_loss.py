@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ratoon import class_folders, survey
+from ratoon import survey
 from ratoon.config import load_config
 from ratoon.objects import Folder, Shelf
 from ratoon_cli.terminal import progress
@@ -26,7 +26,7 @@ from ratoon_trainer.pool import chunks
 
 def main(photos, output):
     with progress() as show:
-        found = survey.survey(*class_folders.scan(photos), show)
+        found = survey.survey(photos, show)
         division = protocol.divide(found, protocol.Protocol(evaluation_photos=10), seed=42)
         auto = arm.Arm("auto", runner.settings_for("auto", {}), division, output / "steps")
         last = arm.run_updates(auto, 1, show)[-1]

@@ -8,11 +8,13 @@ import time
 
 import httpx
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
+from sqlalchemy import select
 
-from ratoon import class_folders, imports, projects, publishing, releases, status, tokens
+from ratoon import projects, publishing, releases, status, tokens
+from ratoon.importing import importer, sources
 from ratoon.sweep import sweep
-from ratoon.tables import Role
+from ratoon.tables import Observation, Role
 from ratoon_edge.model import Model
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import train_now, work_until_idle
@@ -49,6 +51,21 @@ def encode(image, format="JPEG", **options):
 
 def picture(content):
     return Image.open(io.BytesIO(content))
+
+
+def tagged(photo, taken="2026:03:04 09:30:00"):
+    exif = Image.Exif()
+    exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (10.0, 30.0, 0.0), 3: "E", 4: (106.0, 15.0, 0.0)}
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: taken, ExifTags.Base.OffsetTimeOriginal: "+07:00"}
+    return encode(picture(photo), exif=exif)
+
+
+def lay_out(folder, files):
+    """A number stands for that synthetic photo."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(synthetic.draw(0, content) if isinstance(content, int) else content)
+    return folder
 
 
 class Miscalculating(Model):
@@ -125,8 +142,17 @@ class Plants:
     def queue(self):
         return self.as_("curator").get("review-queue", params={"limit": 1000}).json()["items"]
 
-    def import_folder(self, folder):
-        return imports.import_files(self.stores, self.name, class_folders.scan(folder)[0])
+    def import_folder(self, path, reading=None, **options):
+        with sources.opened(path, reading) as source:
+            return importer.run(self.stores, self.name, source, importer.Options(**options))
+
+    def taxa(self):
+        return self.as_("curator").get("taxa").json()
+
+    def observations(self):
+        with self.stores.database.read() as session:
+            own = Observation.project_id == projects.find(session, self.name).id
+            return session.scalars(select(Observation).where(own).order_by(Observation.id)).all()
 
     def status(self):
         with self.stores.database.read() as session:

@@ -32,10 +32,10 @@ def scratch_home() -> Iterator[Path]:
 
 def cast_photos(photos: Path | None, folder: Path, seed: int, show: Callable[[str, int, int], None]) -> "Cast":
     """With no photos, draws synthetic ones in `folder`."""
-    from ratoon import class_folders, survey
+    from ratoon import survey
     from ratoon_sim import cast, synthetic
 
     if photos is None:
         note(SYNTHETIC_NOTE)
         photos = synthetic.write_folder(folder / "photos", SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS)
-    return cast.divide(survey.survey(*class_folders.scan(photos), show), seed)
+    return cast.divide(survey.survey(photos, show), seed)

@@ -45,6 +45,8 @@ class Head:
     projection: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     centre: Floats = field(default_factory=lambda: np.zeros(0))
     reach: float = 0.0
+    # How far each class leads its rivals on its own average photo, where a strategy knows that.
+    leads: Floats = field(default_factory=lambda: np.zeros(0))
 
     def narrowed(self, features: Floats) -> Floats:
         return (features - self.centre) @ self.projection.T if len(self.projection) else features

@@ -44,6 +44,10 @@ class Statistics:
         self.sums += weight * other.sums
         self.moments += weight * other.moments
 
+    def means(self) -> NDArray[np.float64]:
+        """Zero for a class with no photos."""
+        return np.where(self.counts[:, None] > 0, self.sums / np.maximum(self.counts, 1)[:, None], 0.0)
+
     def pack(self) -> Arrays:
         """The moments are symmetric, so only half is kept."""
         return {
@@ -79,7 +83,7 @@ def solve(statistics: Statistics) -> Solution:
     are equal: how often a species has been photographed says little about the next photo.
     """
     present = statistics.counts > 0
-    means = np.where(present[:, None], statistics.sums / np.maximum(statistics.counts, 1)[:, None], 0.0)
+    means = statistics.means()
     photos = statistics.counts.sum()
     covariance = (statistics.moments - statistics.sums.T @ means) / photos
     # The second term keeps the matrix invertible when each class's photos are all alike.

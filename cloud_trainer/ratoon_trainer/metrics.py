@@ -29,6 +29,12 @@ def accuracy(ranked: NDArray[np.int64], truth: NDArray[np.int64]) -> Accuracy:
     return Accuracy(top1, top5, top10, float(f1.mean()), float(np.average(f1, weights=support)))
 
 
+def calibration_error(confidence: NDArray[np.float64], right: Mask, bins: int = 15) -> float:
+    """The expected gap between confidence and accuracy, over bins of equal width."""
+    place = np.minimum(confidence * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(place, confidence - right)).sum() / len(right))
+
+
 def forgetting(base: float, curve: Sequence[float]) -> tuple[float, float]:
     """Paper 1, equation 7: the mean and the last of `base - accuracy`, over every increment. Below zero is a gain."""
     losses = [base - value for value in curve] or [0.0]

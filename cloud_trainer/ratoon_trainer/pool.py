@@ -68,6 +68,11 @@ class Pool:
         """A few hundred training photos that cover the classes, to find the range of a head's outputs."""
         return spread(self.train, 256)
 
+    def scaling(self, most: int) -> list[Sample]:
+        """Calibration photos, of the classes that a model can have learnt."""
+        trained = self.trained()
+        return spread([sample for sample in self.calibration if trained[sample.target]], most)
+
     def trained(self) -> NDArray[np.bool_]:
         """Which classes have training photos."""
         return np.bincount(targets(self.train), minlength=self.classes) > 0

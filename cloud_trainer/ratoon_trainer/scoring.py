@@ -1,14 +1,17 @@
 """Asks exported files about photos, exactly as a device would."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ratoon_edge.model import TOP, Model, rank
+from ratoon_edge.answers import Kind, rank
+from ratoon_edge.model import Model
 from ratoon_trainer.inference import outputs
 from ratoon_trainer.pool import Photos
+
+TOP = 10
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Answers:
     ranked: NDArray[np.int64]
     confidence: NDArray[np.float64]
     warned: NDArray[np.bool_]
+    shortlists: list[NDArray[np.int64]] = field(default_factory=list)
+    kinds: list[Kind] = field(default_factory=list)
 
     @property
     def best(self) -> NDArray[np.int64]:
@@ -29,7 +34,10 @@ def ask(artifacts: Sequence[bytes], photos: Photos, names: Sequence[str]) -> lis
     found = [Answers(np.full((count, TOP), -1), np.zeros(count), np.zeros(count, bool)) for _ in models]
     for row, results in enumerate(outputs("scoring", artifacts, photos, names)):
         for model, ids, answers, scores in zip(models, taxa, found, results, strict=True):
-            answers.ranked[row, : len(scores)] = ids[rank(scores)[:TOP]]
+            answer, order = model.rules.answer([scores]), rank(scores)
+            answers.ranked[row, : len(scores)] = ids[order[:TOP]]
             answers.confidence[row] = scores.max()
-            answers.warned[row] = bool(model.toxic_warnings(scores))
+            answers.warned[row] = bool(answer.toxic_warnings)
+            answers.shortlists.append(ids[order[: len(answer.candidates)]])
+            answers.kinds.append(answer.kind)
     return found

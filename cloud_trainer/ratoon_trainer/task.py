@@ -8,6 +8,7 @@ import scipy.optimize
 import scipy.special
 from numpy.typing import NDArray
 
+from ratoon_edge.answers import lead
 from ratoon_trainer import lda
 from ratoon_trainer.candidate import Floats, Head
 from ratoon_trainer.lda import Solution, Statistics
@@ -22,6 +23,10 @@ Targets = NDArray[np.int64]
 TAIL = 10.0
 # Room above the highest logit seen, for photos that are clearer than any of those.
 HEADROOM = 0.15
+# Scores are scaled on calibration photos; with fewer than the minimum, training photos have to do.
+MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
+# A class that can hardly be told from its rivals must not make every photo that it wins look familiar.
+LEAST_LEAD, LEAST_LEAD_SHARE = 0.1, 0.25
 
 
 class Task(Protocol):
@@ -32,10 +37,10 @@ class Task(Protocol):
     def right(self, outputs: Floats, targets: Targets) -> Mask: ...
 
     def calibrate(self, head: Head, features: Floats, targets: Targets) -> Head:
-        """Scales a head that was solved in closed form."""
+        """Scales a head, so that its scores are probabilities."""
 
-    def finish(self, head: Head, features: Floats, trained: Mask) -> Head:
-        """Ready for export, from typical features and a mask of the outputs that have training photos."""
+    def finish(self, head: Head, features: Floats, trained: Mask, means: Floats | None = None) -> Head:
+        """Ready for export, from typical features, the outputs that have training photos, and their mean features."""
 
 
 class Classify:
@@ -64,7 +69,7 @@ class Classify:
         best = scipy.optimize.minimize_scalar(loss, bounds=(-2, 5), method="bounded", options={"xatol": 0.01})
         return replace(head, scale=float(head.scale * unit * np.exp(best.x)))
 
-    def finish(self, head: Head, features: Floats, trained: Mask) -> Head:
+    def finish(self, head: Head, features: Floats, trained: Mask, means: Floats | None = None) -> Head:
         logits = head.outputs(features)[:, trained]
         best = logits.max(axis=1)
         floor = best.min() - TAIL
@@ -73,7 +78,11 @@ class Classify:
         low = max(low - room, floor)
         # A class that lost all its photos keeps its index, and is never the answer.
         weight, bias = np.where(trained[:, None], head.weight, 0.0), np.where(trained, head.bias, floor / head.scale)
-        return replace(head, weight=weight, bias=bias, low=float(low), high=float(best.max() + room))
+        head = replace(head, weight=weight, bias=bias, low=float(low), high=float(best.max() + room))
+        if means is None:
+            return head
+        leads = lead(head.outputs(means).clip(head.low, head.high))
+        return replace(head, leads=leads.clip(max(LEAST_LEAD_SHARE * float(np.median(leads[trained])), LEAST_LEAD)))
 
 
 TASKS: dict[str, Task] = {"classify": Classify()}

@@ -12,13 +12,14 @@ from typing import Any, Literal, Self
 import httpx
 
 from ratoon_edge import exif
+from ratoon_edge.answers import Answer
 from ratoon_edge.backoff import Backoff
 from ratoon_edge.client import Client
 from ratoon_edge.clock import Clock, corrected, system_clock
 from ratoon_edge.credentials import Credentials
 from ratoon_edge.durable import make_folder
 from ratoon_edge.errors import ModelError, Refused, SyncError
-from ratoon_edge.model import TOP, Answer, Model
+from ratoon_edge.model import Model
 from ratoon_edge.outbox import Entry, Outbox
 from ratoon_edge.photo import shrunk
 from ratoon_edge.policy import Conditions, Policy
@@ -77,10 +78,10 @@ class Device:
         """The installed release, or 0 before the first."""
         return self._updater.version
 
-    def identify(self, photo: bytes, *more: bytes, top: int = TOP) -> Answer:
+    def identify(self, photo: bytes, *more: bytes, locale: str | None = None, top: int | None = None) -> Answer:
         while current := self._slots.current:
             if self._loaded and self._loaded[0] == current:
-                return self._loaded[1].identify(photo, *more, top=top)
+                return self._loaded[1].identify(photo, *more, locale=locale, top=top)
             if content := self._slots.read(current):
                 self._loaded = current, self._load(content)
         raise ModelError("no model is installed yet; call sync() once the project has a release")

@@ -36,6 +36,11 @@ def preview(photo: bytes, longest_side: int) -> bytes:
     return _jpeg(_upright(photo, longest_side), longest_side)
 
 
+def in_srgb(photo: bytes) -> Image.Image:
+    """Upright, at full size, and with none of the photo's tags."""
+    return _bare(_upright(photo, MAX_PIXELS))
+
+
 def shrunk(photo: bytes, longest_side: int) -> bytes:
     """For sending: the photo itself if it is small, or else a preview."""
     image = _upright(photo, longest_side)
@@ -50,8 +55,12 @@ def check_size(size: int) -> None:
 def _jpeg(image: Image.Image, longest_side: int) -> bytes:
     image.thumbnail((longest_side, longest_side))
     output = io.BytesIO()
-    Image.fromarray(np.asarray(_srgb(image))).save(output, "JPEG", quality=88)
+    _bare(image).save(output, "JPEG", quality=88)
     return output.getvalue()
+
+
+def _bare(image: Image.Image) -> Image.Image:
+    return Image.fromarray(np.asarray(_srgb(image)))
 
 
 def _upright(photo: bytes, at_least: int) -> Image.Image:

@@ -4,8 +4,8 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from ratoon.class_folders import LabelledFile, Skipped
-from ratoon.survey import Survey
+from ratoon.importing.entries import Skipped
+from ratoon.survey import LabelledFile, Survey
 
 UNSEEN_SHARE, BASE_SHARE = 0.15, 0.25
 # The base set is at least this large, in all and for each class, so that the first release can pass the gate.

@@ -11,8 +11,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ratoon import broker, imports, jobs, projects, status, tokens
+from ratoon import broker, jobs, projects, status, survey, tokens
 from ratoon.errors import Invalid, Unavailable
+from ratoon.importing import importer
 from ratoon.status import Status
 from ratoon.stores import Stores
 from ratoon.tables import Role
@@ -72,7 +73,7 @@ class Demo:
             if self._name not in projects.names(session):
                 projects.create(session, self._name, {"increment_size": 1, **settings}, stores.clock())
         self._show(f"importing {len(self._cast.base)} base photos", 0)
-        imports.import_files(stores, self._name, self._cast.base)
+        importer.run(stores, self._name, survey.as_source(self._cast.base))
         if self._status().version == 0:
             with stores.database.write() as session:
                 jobs.queue_run(session, projects.find(session, self._name), stores.clock(), "manual")

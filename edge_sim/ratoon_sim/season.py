@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ratoon import imports, projects, releases, tokens
-from ratoon.class_folders import LabelledFile
+from ratoon import projects, releases, survey, tokens
+from ratoon.importing import importer
 from ratoon.stores import Stores
+from ratoon.survey import LabelledFile
 from ratoon.sweep import sweep
 from ratoon.tables import Role
 from ratoon_sim.clock import SimulatedClock
@@ -57,7 +58,7 @@ def simulate(
         for day in range(season.days):
             show(day)
             if day and day % INCREMENT_DAYS == 0:
-                imports.import_files(stores, name, stream[day // INCREMENT_DAYS - 1 :: increments])
+                importer.run(stores, name, survey.as_source(stream[day // INCREMENT_DAYS - 1 :: increments]))
                 work()
             sweep(stores, lambda: None)
             fleet.tick(timedelta(days=1), season.use)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Annotated
 
-from fastapi import UploadFile
+from fastapi import Form, Header, UploadFile
 
 from ratoon import releases
 from ratoon.errors import Invalid
 from ratoon.objects import Shelf
-from ratoon_edge.model import Answer, Model
+from ratoon_edge.answers import MAX_PHOTOS, Answer
+from ratoon_edge.model import Model
 from ratoon_edge.photo import check_size
 from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_router
-
-MAX_PHOTOS = 5
 
 router = project_router("models", *MEMBERS, photos=MAX_PHOTOS)
 
@@ -23,7 +23,14 @@ class VersionedAnswer(Answer):
 
 
 @router.post("/identify")
-def identify(image: list[UploadFile], caller: Authorised, stores: WithStores) -> VersionedAnswer:
+def identify(
+    image: list[UploadFile],
+    caller: Authorised,
+    stores: WithStores,
+    locale: Annotated[str, Form(max_length=100, description="The language of names. Default: Accept-Language")] = "",
+    top: Annotated[int | None, Form(ge=1, description="This many candidates, instead of the shortlist")] = None,
+    accept_language: Annotated[str, Header(include_in_schema=False)] = "",
+) -> VersionedAnswer:
     """Names one plant from one to five photos of it, and stores nothing."""
     if len(image) > MAX_PHOTOS:
         raise Invalid(f"{len(image)} photos were sent; send at most {MAX_PHOTOS} of one plant")
@@ -33,7 +40,8 @@ def identify(image: list[UploadFile], caller: Authorised, stores: WithStores) ->
     for part in image:
         check_size(part.size or 0)
     with stores.decoding:
-        return VersionedAnswer(**vars(model.identify(*(part.file.read() for part in image))), version=release.version)
+        answer = model.identify(*(part.file.read() for part in image), locale=locale or accept_language, top=top)
+    return VersionedAnswer(**vars(answer), version=release.version)
 
 
 @lru_cache(maxsize=8)

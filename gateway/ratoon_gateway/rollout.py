@@ -1,14 +1,21 @@
-"""Routes that steer a rollout. The sweep signs the manifest that follows, within seconds."""
+"""Routes that describe releases and steer a rollout. The sweep signs the manifest that follows, within seconds."""
 
 from typing import Annotated, Any
 
 from fastapi import Query
 
-from ratoon import projects, rollouts
+from ratoon import model_card, projects, releases, rollouts
 from ratoon.tables import Role
-from ratoon_gateway.access import MAX_ID, Authorised, WithStores, project_router
+from ratoon_gateway.access import MAX_ID, Authorised, RowId, WithStores, project_router
 
 router = project_router("admin", Role.ADMIN)
+
+
+@router.get("/releases/{version}/card")
+def card(version: RowId, caller: Authorised, stores: WithStores) -> dict[str, Any]:
+    """The model card: data and credits, settings, accuracy, the weakest classes, calibration and size."""
+    with stores.database.read() as session:
+        return model_card.read(stores, caller.project.name, releases.find(session, caller.project, version))
 
 
 @router.get("/rollout")

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, case, func, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import increments, jobs, tiers, verdicts
@@ -14,6 +14,10 @@ from ratoon.tables import Contributor, Observation, Project, Receipt, State, Tok
 from ratoon.text import Name
 
 Licence = Literal["CC0-1.0", "CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0", "all-rights-reserved"]
+
+
+# Whom to credit for an observation, in a query that joins its contributor.
+CREATOR = func.coalesce(Observation.creator, case((~Contributor.is_backlog, Contributor.name)))
 
 
 class Profile(BaseModel):
@@ -40,6 +44,15 @@ def find(session: Session, project: Project, contributor_id: int | None) -> Cont
     if contributor is None or contributor.project_id != project.id:
         raise NotFound(f"the project has no contributor {contributor_id}")
     return contributor
+
+
+def backlog(session: Session, project: Project) -> Contributor:
+    """Stands for the operator's unverified imports, which earn trust as anyone's uploads do."""
+    found = session.scalar(select(Contributor).where(Contributor.project_id == project.id, Contributor.is_backlog))
+    if found is None:
+        session.add(found := Contributor(project_id=project.id, name="unverified imports", is_backlog=True))
+        session.flush()
+    return found
 
 
 def describe(one: Contributor) -> ContributorRecord:
@@ -95,7 +108,16 @@ def withdraw(
     for observation in found:
         verdicts.settle(session, project, observation, State.WITHDRAWN, now)
         if erase:
-            for name in ("latitude", "longitude", "captured_at", "group_name", "domain", "fingerprint"):
+            for name in (
+                "latitude",
+                "longitude",
+                "captured_at",
+                "group_name",
+                "domain",
+                "fingerprint",
+                "creator",
+                "source",
+            ):
                 setattr(observation, name, None)
             observation.erased = True
             _blank_claims(session, Receipt.observation_id == observation.id)

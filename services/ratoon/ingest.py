@@ -11,22 +11,26 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import projects, splits
+from ratoon import projects, splits, taxa
 from ratoon.errors import Conflict
 from ratoon.fingerprints import fingerprint
 from ratoon.objects import sha256
 from ratoon.stores import Stores
-from ratoon.submission import Submission
+from ratoon.submission import Submission, is_in_future
 from ratoon.tables import Contributor, Observation, Project, Receipt, State
 from ratoon.text import fold
 from ratoon.tokens import Caller
+from ratoon_edge.exif import place_and_time
 from ratoon_edge.photo import check_size
 
 
 @dataclass(frozen=True)
 class StoredPhoto:
     sha256: str
-    fingerprint: bytes | None
+    fingerprint: bytes | None = None
+    # By the photo's own tags.
+    place: tuple[float, float] | None = None
+    taken_at: datetime | None = None
 
 
 def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission) -> tuple[Receipt, bool]:
@@ -40,7 +44,7 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
         is_known = with_content(session, caller.project, digest) is not None
     submission.check_time(stores.clock())
     # Known bytes are not stored again, which also keeps an erased photo erased.
-    stored = StoredPhoto(digest, None) if is_known else store_photo(stores, caller.project.name, photo)
+    stored = StoredPhoto(digest) if is_known else store_photo(stores, caller.project.name, photo, digest)
 
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
@@ -50,7 +54,11 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
             with_content(session, project, digest),
             session.get_one(Contributor, caller.token.contributor_id),
         )
-        observation = earlier or add(session, project, stored, submission, contributor, stores.clock())
+        observation = earlier
+        if observation is None:
+            taxon = taxa.named(session, project, submission.label) if submission.label else None
+            observation = new(project, stored, submission, taxon.name if taxon else None, contributor, stores.clock())
+            splits.place(session, project, [observation])
         public_id, claim = observation.public_id, None
         if observation.contributor_id != contributor.id:
             # Somebody else sent these bytes first; their record, its id included, stays theirs.
@@ -61,27 +69,35 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
         return receipt, earlier is None
 
 
-def store_photo(stores: Stores, project: str, photo: bytes) -> StoredPhoto:
-    """Keeps the photo's own bytes, once it has been seen to decode."""
+def examine(stores: Stores, photo: bytes, digest: str) -> StoredPhoto:
     with stores.decoding:
-        print_ = fingerprint(photo)
-    return StoredPhoto(stores.photos(project).put(photo), print_)
+        return StoredPhoto(digest, fingerprint(photo), *place_and_time(photo))
+
+
+def store_photo(stores: Stores, project: str, photo: bytes, digest: str) -> StoredPhoto:
+    """Keeps the photo's own bytes, once it has been seen to decode."""
+    examined = examine(stores, photo, digest)
+    stores.photos(project).put(photo, digest)
+    return examined
 
 
 def with_content(session: Session, project: Project, digest: str) -> Observation | None:
     return session.scalar(select(Observation).where(Observation.project_id == project.id, Observation.sha256 == digest))
 
 
-def add(
-    session: Session,
+def new(
     project: Project,
     photo: StoredPhoto,
     submission: Submission,
+    taxon_name: str | None,
     contributor: Contributor | None,
     now: datetime,
 ) -> Observation:
-    """A new pending observation. The caller holds the project's lock."""
-    observation = Observation(
+    """A pending observation, for `splits.place`. `taxon_name` is what its label resolves to, if anything."""
+    given = (submission.latitude, submission.longitude)
+    latitude, longitude = photo.place if photo.place and submission.latitude is None else given
+    taken_at = submission.captured_at or (None if is_in_future(photo.taken_at, now) else photo.taken_at)
+    return Observation(
         project_id=project.id,
         public_id=str(uuid.uuid4()),
         sha256=photo.sha256,
@@ -89,22 +105,22 @@ def add(
         fingerprint=photo.fingerprint,
         contributor_id=contributor.id if contributor else None,
         licence=contributor.licence if contributor else None,
-        proposed_key=fold(submission.label or "") or None,
+        proposed_key=fold(taxon_name or submission.label or "") or None,
         reason="unscored",
         rank=now.timestamp(),
         received_at=now,
-        captured_at=submission.captured_at.isoformat() if submission.captured_at else None,
-        latitude=submission.latitude,
-        longitude=submission.longitude,
+        captured_at=taken_at.isoformat() if taken_at else None,
+        latitude=latitude,
+        longitude=longitude,
         proposed_label=submission.label or None,
         label_source=submission.label_source or None,
         domain=submission.domain or None,
         group_name=submission.group or None,
         state=State.PENDING,
         taxon=None,
+        confirmed=False,
+        flagged=False,
     )
-    splits.place(session, project, observation)
-    return observation
 
 
 def _receipt(session: Session, caller: Caller, key: str, digest: str) -> Receipt | None:

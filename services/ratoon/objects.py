@@ -36,8 +36,9 @@ class Shelf:
     objects: Objects
     prefix: str
 
-    def put(self, content: bytes) -> str:
-        digest = sha256(content)
+    def put(self, content: bytes, digest: str | None = None) -> str:
+        """A caller that has the hash already can spare computing it again."""
+        digest = digest or sha256(content)
         self.objects.put(self._key(digest), content)
         return digest
 

@@ -30,6 +30,8 @@ class Record(BaseModel):
     fit_to_train: bool = True
     contributor: int | None = None
     licence: str | None = None
+    creator: str | None = Field(None, description="Of an imported photo")
+    source: str | None = None
 
 
 class Page(BaseModel):
@@ -85,6 +87,8 @@ def record(observation: Observation) -> Record:
         fit_to_train=observation.fit_to_train,
         contributor=observation.contributor_id,
         licence=observation.licence,
+        creator=observation.creator,
+        source=observation.source,
     )
 
 

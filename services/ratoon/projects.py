@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from ratoon import increments, manifest
+from ratoon import increments, jobs, manifest
 from ratoon.errors import Conflict, Invalid, NotFound
 from ratoon.settings import Settings
 from ratoon.tables import Project
@@ -51,7 +51,11 @@ def names(session: Session) -> list[str]:
 
 def change(session: Session, name: str, changes: Mapping[str, object], now: datetime) -> Project:
     project = find(session, name, lock=True)
-    project.stored_settings = project.settings.changed(changes).model_dump()
+    before = project.settings
+    project.stored_settings = before.changed(changes).model_dump()
+    if project.settings.excluded_licences != before.excluded_licences and project.version:
+        project.revision += 1
+        jobs.queue_run(session, project, now, "licences")
     increments.advance(session, project, now)
     return project
 

@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
+from ratoon import licences
 from ratoon.tables import Observation, Project, Split, State
 
 # A first release has to beat guessing at this significance level.
@@ -27,14 +28,34 @@ def shortfall(train: Mapping[int, int], holdout: Mapping[int, int], min_class_ph
     return []
 
 
-def needs(session: Session, project: Project) -> list[str]:
+def licensed(session: Session, project: Project) -> ColumnElement[bool]:
+    """The project's observations, but for those under a licence that it excludes."""
+    own = Observation.project_id == project.id
+    if not (excluded := project.settings.excluded_licences):
+        return own
+    licence = func.coalesce(Observation.licence, licences.UNSTATED)
+    used = session.scalars(select(licence).where(own).distinct())
+    return own & licence.not_in([one for one in used if licences.is_excluded(one, excluded)])
+
+
+def trainable(session: Session, project: Project) -> ColumnElement[bool]:
+    """The observations that runs learn from and are scored on."""
+    return licensed(session, project) & (Observation.state == State.VERIFIED) & Observation.fit_to_train
+
+
+def sizes(session: Session, project: Project) -> dict[str, Counter[int]]:
+    """For each split, the photos of each taxon."""
     counts: dict[str, Counter[int]] = {split: Counter() for split in Split}
     rows = session.execute(
         select(Observation.split, Observation.taxon_id, func.count())
-        .where(Observation.project_id == project.id, Observation.state == State.VERIFIED, Observation.fit_to_train)
+        .where(trainable(session, project))
         .group_by(Observation.split, Observation.taxon_id)
     )
     for split, taxon, photos in rows:
         counts[split][taxon or 0] = photos
-    least = project.settings.min_class_photos
+    return counts
+
+
+def needs(session: Session, project: Project) -> list[str]:
+    counts, least = sizes(session, project), project.settings.min_class_photos
     return shortfall(counts[Split.TRAIN], counts[Split.HOLDOUT], least, first=project.version == 0)

@@ -73,6 +73,6 @@ def _open_to(
         query = query.where(tuple_(Observation.rank, Observation.id) > (float(rank), int(after)))
     if label:
         taxon = taxa.named(session, caller.project, label)
-        spellings = {fold(name) for name in ([taxon.name, *taxon.synonyms] if taxon else [label])}
+        spellings = {fold(name) for name in (label, *([taxon.name, *taxon.synonyms] if taxon else []))}
         query = query.where(Observation.proposed_key.in_(spellings), Observation.reason != "disputed")
     return query.order_by(Observation.rank, Observation.id)

@@ -6,10 +6,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from ratoon import licences
 from ratoon.errors import Invalid, checked
 from ratoon.text import Text
 
 StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf"]
+Licence = Annotated[Text, Field(pattern=r"[^\W_]"), AfterValidator(licences.spelt)]
 
 
 def _split(value: object) -> object:
@@ -32,6 +34,12 @@ class Settings(BaseModel):
         0.05, ge=0, le=0.3, description="Share of new groups kept for early stopping and for scaling scores"
     )
     min_class_photos: int = Field(3, ge=1, description="Training photos that a class needs to enter the model")
+
+    excluded_licences: Annotated[list[Licence], BeforeValidator(_split)] = Field(
+        [],
+        max_length=100,
+        description="Photos under these are neither trained on nor exported, as in `CC-BY-NC,unstated`",
+    )
 
     triage: bool = Field(True, description="Whether the worker scores uploads with the teacher")
     auto_accept: bool = Field(

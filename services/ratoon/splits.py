@@ -3,17 +3,30 @@
 Photos of one plant, and near-duplicates, share a group, so that no model is scored on what it trained on.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from sqlalchemy import insert, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import fingerprints
 from ratoon.settings import Settings
 from ratoon.tables import FingerprintBand, Observation, Project, Split, SplitCounter
-from ratoon.text import fold
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Chosen so that a label's first four groups train under the default shares.
 START = 0.68
+
+# What observations of one group share: a band of their fingerprints, or their contributor and its name for the group.
+Key = int | tuple[int | None, str]
+
+
+@dataclass(slots=True)
+class _Neighbour:
+    group_id: str
+    split: str
+    fingerprint: bytes | None
 
 
 def split_for(nth: int, settings: Settings) -> Split:
@@ -30,55 +43,69 @@ def split_for(nth: int, settings: Settings) -> Split:
     return Split.TRAIN
 
 
-def place(session: Session, project: Project, new: Observation) -> None:
-    """Adds `new` to the session with its group and split. The caller holds the project's lock."""
-    bands = fingerprints.bands(new.fingerprint) if new.fingerprint else []
-    related = _related_groups(session, new, bands)
-    if related:
-        splits = set(related.values())
-        new.group_id = min(related)
-        # A photo that links two splits takes the whole group out of scoring.
-        new.split = splits.pop() if len(splits) == 1 else Split.TRAIN
-    else:
-        new.group_id = new.public_id
-        new.split = split_for(_count_group(session, project, new.proposed_label), project.settings)
-    if len(related) > 1:
-        session.execute(
-            update(Observation)
-            .where(Observation.project_id == project.id, Observation.group_id.in_(related))
-            .values(group_id=new.group_id, split=new.split)
-        )
-    session.add(new)
+def place(session: Session, project: Project, arrivals: Sequence[Observation]) -> None:
+    """Adds them to the session, each with its group and, unless it brings one, its split.
+
+    The caller holds the project's lock. An import places many at once, so the queries are for all of them.
+    """
+    bands = {new.public_id: fingerprints.bands(new.fingerprint) if new.fingerprint else [] for new in arrivals}
+    neighbours = _neighbours(session, project, arrivals, {band for own in bands.values() for band in own})
+    settings, counters = project.settings, dict[str, SplitCounter]()
+    for new in arrivals:
+        keys: list[Key] = [*bands[new.public_id], *([(new.contributor_id, new.group_name)] if new.group_name else [])]
+        related = {
+            other.group_id: other.split
+            for key in keys
+            for other in neighbours[key]
+            if isinstance(key, tuple) or _look_alike(new, other)
+        }
+        if related:
+            splits = set(related.values())
+            new.group_id = min(related)
+            # A photo that links two splits takes the whole group out of scoring.
+            new.split = splits.pop() if len(splits) == 1 else Split.TRAIN
+        else:
+            label = new.proposed_key or ""
+            counter = counters[label] = counters.get(label) or _counter(session, project, label)
+            new.group_id, new.split = new.public_id, new.split or split_for(counter.groups, settings)
+            counter.groups += 1
+        if len(related) > 1:
+            linked = (Observation.project_id == project.id, Observation.group_id.in_(related))
+            session.execute(update(Observation).where(*linked).values(group_id=new.group_id, split=new.split))
+            for other in (other for others in neighbours.values() for other in others if other.group_id in related):
+                other.group_id, other.split = new.group_id, new.split
+        session.add(new)
+        for key in keys:
+            neighbours[key].append(_Neighbour(new.group_id, new.split, new.fingerprint))
     session.flush()
-    if bands:
-        rows = [{"project_id": project.id, "band": band, "observation_id": new.id} for band in bands]
-        session.execute(insert(FingerprintBand), rows)
+    rows = [{"band": band, "observation_id": new.id} for new in arrivals for band in bands[new.public_id]]
+    if rows:
+        session.execute(insert(FingerprintBand).values(project_id=project.id), rows)
 
 
-def _related_groups(session: Session, new: Observation, bands: list[int]) -> dict[str, str]:
-    """The split of each group that `new` belongs with."""
+def _look_alike(new: Observation, other: _Neighbour) -> bool:
+    return bool(new.fingerprint and other.fingerprint and fingerprints.are_near(new.fingerprint, other.fingerprint))
+
+
+def _neighbours(
+    session: Session, project: Project, arrivals: Sequence[Observation], bands: set[int]
+) -> defaultdict[Key, list[_Neighbour]]:
+    found: defaultdict[Key, list[_Neighbour]] = defaultdict(list)
     others = select(Observation.group_id, Observation.split, Observation.fingerprint)
-    related = {}
-    if new.fingerprint:
-        alike = others.join(FingerprintBand).where(
-            FingerprintBand.project_id == new.project_id, FingerprintBand.band.in_(bands)
-        )
-        for group, split, other in session.execute(alike):
-            if other and fingerprints.are_near(new.fingerprint, other):
-                related[group] = split
-    if new.group_name:
-        named = others.where(
-            Observation.project_id == new.project_id,
-            Observation.contributor_id == new.contributor_id,
-            Observation.group_name == new.group_name,
-        )
-        related |= {group: split for group, split, _ in session.execute(named.limit(1))}
-    return related
+    alike = (
+        others.add_columns(FingerprintBand.band).join(FingerprintBand).where(FingerprintBand.project_id == project.id)
+    )
+    for group, split, fingerprint, band in session.execute(alike.where(FingerprintBand.band.in_(bands))):
+        found[band].append(_Neighbour(group, split, fingerprint))
+    for contributor, name in {(new.contributor_id, new.group_name) for new in arrivals if new.group_name}:
+        named = others.where(Observation.contributor_id == contributor, Observation.group_name == name)
+        rows = session.execute(named.where(Observation.project_id == project.id).limit(1))
+        found[contributor, name] = [_Neighbour(*row) for row in rows]
+    return found
 
 
-def _count_group(session: Session, project: Project, label: str | None) -> int:
-    key = fold(label or "")
-    counter = session.get(SplitCounter, (project.id, key)) or SplitCounter(project_id=project.id, label=key, groups=0)
-    session.add(counter)
-    counter.groups += 1
-    return counter.groups - 1
+def _counter(session: Session, project: Project, label: str) -> SplitCounter:
+    with session.no_autoflush:
+        counter = session.get(SplitCounter, (project.id, label))
+    session.add(counter := counter or SplitCounter(project_id=project.id, label=label, groups=0))
+    return counter

@@ -46,6 +46,9 @@ class Submission(BaseModel):
         return self
 
     def check_time(self, now: datetime) -> None:
-        when = self.captured_at
-        if when and when.replace(tzinfo=when.tzinfo or UTC) > now + CLOCK_SLACK:
-            raise Invalid(f"captured_at {when.isoformat()} is in the future; is the device's clock right?")
+        if self.captured_at and is_in_future(self.captured_at, now):
+            raise Invalid(f"captured_at {self.captured_at.isoformat()} is in the future; is the device's clock right?")
+
+
+def is_in_future(when: datetime | None, now: datetime) -> bool:
+    return when is not None and when.replace(tzinfo=when.tzinfo or UTC) > now + CLOCK_SLACK

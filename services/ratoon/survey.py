@@ -1,13 +1,27 @@
-"""Looks through labelled files without storing them: which are usable, and which are near-duplicates of which."""
+"""Looks through class folders without storing them: which photos are usable, and which are near-duplicates."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from ratoon import fingerprints
-from ratoon.class_folders import LabelledFile, Skipped
+from ratoon.errors import Invalid
+from ratoon.importing import class_folders
+from ratoon.importing.entries import Entry, Naming, Skipped
+from ratoon.importing.sources import Source
+from ratoon.importing.trees import Folder, shown
 from ratoon.objects import sha256
 from ratoon_edge.errors import PhotoError
+
+
+@dataclass(frozen=True)
+class LabelledFile:
+    path: Path
+    label: str
+
+    def read(self) -> bytes:
+        return self.path.read_bytes()
 
 
 @dataclass(frozen=True)
@@ -18,22 +32,28 @@ class Survey:
     skipped: list[Skipped]
 
 
-def survey(files: Sequence[LabelledFile], skipped: Sequence[Skipped], show: Callable[[str, int, int], None]) -> Survey:
-    found = Survey({}, {}, list(skipped))
-    by_hash: dict[str, LabelledFile] = {}
+def survey(root: Path, show: Callable[[str, int, int], None] = lambda *_: None) -> Survey:
+    if not root.is_dir():
+        raise Invalid(f"{root} is not a folder; give one that holds a folder of photos for each class")
+    class_folders.refuse_wrapper(tree := Folder(root))
+    names, found = list(tree.walk()), Survey({}, {}, [])
+    by_hash: dict[str, str] = {}
     by_band: dict[int, list[tuple[LabelledFile, bytes]]] = defaultdict(list)
-    for done, file in enumerate(files):
-        show("reading the photos", done, len(files))
+    for done, name in enumerate(names):
+        show("reading the photos", done, len(names))
+        if isinstance(name, Skipped):
+            found.skipped.append(name)
+            continue
         try:
-            photo = file.read()
-            print_ = fingerprints.fingerprint(photo)
-        except PhotoError as error:
-            found.skipped.append(Skipped(file.where, str(error)))
+            if (taxon := class_folders.naming(name)) is None:
+                raise Invalid("it is not in a folder named for its class")
+            print_ = fingerprints.fingerprint(photo := tree.photo(name))
+            if (first := by_hash.setdefault(digest := sha256(photo), name)) != name:
+                raise Invalid(f"it is a copy of {shown(first)}")
+        except (PhotoError, Invalid) as error:
+            found.skipped.append(Skipped(shown(name), str(error)))
             continue
-        if (first := by_hash.setdefault(digest := sha256(photo), file)) is not file:
-            found.skipped.append(Skipped(file.where, f"it is a copy of {first.where}"))
-            continue
-        found.hashes[file] = digest
+        found.hashes[file := LabelledFile(root / name, taxon.name)] = digest
         if print_ is None:
             continue
         for band in fingerprints.bands(print_):
@@ -41,4 +61,10 @@ def survey(files: Sequence[LabelledFile], skipped: Sequence[Skipped], show: Call
                 found.twins.setdefault(file, set()).add(other)
                 found.twins.setdefault(other, set()).add(file)
             by_band[band].append((file, print_))
+    if not found.hashes:
+        raise Invalid(f"{root} has no class folders with photos; expected CLASS/photo.jpg under it")
     return found
+
+
+def as_source(files: Sequence[LabelledFile]) -> Source:
+    return Source(lambda: (Entry(shown(str(one.path)), one.read, Naming(name=one.label)) for one in files))

@@ -1,14 +1,24 @@
 """A project's taxa. An id is for good: renaming keeps it, and merging leaves it pointing at its successor."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
+from ratoon import nomenclature
 from ratoon.errors import Invalid, NotFound
 from ratoon.tables import LookAlike, Project, Taxon, TaxonKey
 from ratoon.text import fold, plain
+
+NUMBERED = re.compile(r"(?:(taxon|gbif): ?)?([0-9]{1,9})")
+KEYED = (
+    select(Taxon)
+    .join(TaxonKey)
+    .where(TaxonKey.project_id == bindparam("project"), TaxonKey.exact == bindparam("exact"))
+    .where(TaxonKey.key.in_(bindparam("keys", expanding=True)))
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Class:
     toxicity: str = "unknown"
     names: Mapping[str, str] = field(default_factory=dict)
     synonyms: Sequence[str] = ()
+    common_names: Sequence[str] = ()
     genus: str | None = None
     family: str | None = None
     gbif_key: int | None = None
@@ -29,18 +40,50 @@ class Class:
     merged_into: int | None = None
 
 
-def meanings(session: Session, project: Project, label: str) -> Sequence[Taxon]:
-    """The taxon with this name or synonym, in any case or composition; or else those with this display name."""
-    keyed = select(Taxon).join(TaxonKey).where(TaxonKey.project_id == project.id)
-    if exact := session.scalars(keyed.where(TaxonKey.exact, TaxonKey.key == fold(label))).all():
-        return exact
-    alike = session.scalars(keyed.where(~TaxonKey.exact, TaxonKey.key == plain(label)))
-    return [taxon for taxon in alike if fold(label) in map(fold, taxon.names.values())]
+def meanings(session: Session, project: Project, label: str, *, by_number: bool = True) -> Sequence[Taxon]:
+    """The taxa that a label could mean, by the first of these that fits: a name or synonym, the same but for
+    authorship, a GBIF key or an id, and a common name.
+
+    Data sets number their classes as they like, so for those a bare number is not taken for an id: `by_number`.
+    """
+    parsed, numbered = nomenclature.parse(label), NUMBERED.fullmatch(fold(label))
+    keys = [fold(label), parsed.key, *([f"gbif:{int(numbered[2])}"] if numbered else [])]
+    found = _keyed(session, project, True, keys)
+    for is_same in (lambda name: fold(name) == fold(label), lambda name: nomenclature.same_species(name, label)):
+        if same := [taxon for taxon in found if any(map(is_same, (taxon.name, *taxon.synonyms)))]:
+            return same
+    if numbered:
+        return _numbered(session, project, numbered[1], int(numbered[2]), found, by_number)
+    alike = _keyed(session, project, False, [plain(label)])
+    return [taxon for taxon in alike if fold(label) in map(fold, _common_names(taxon))]
 
 
-def named(session: Session, project: Project, label: str) -> Taxon | None:
+def _keyed(session: Session, project: Project, exact: bool, keys: Sequence[str]) -> list[Taxon]:
+    found = session.scalars(KEYED, {"project": project.id, "exact": exact, "keys": keys})
+    return list(dict.fromkeys(found))
+
+
+def _numbered(
+    session: Session, project: Project, kind: str | None, number: int, keyed: Sequence[Taxon], by_number: bool
+) -> Sequence[Taxon]:
+    if kind != "taxon" and (by_key := [taxon for taxon in keyed if taxon.gbif_key == number]):
+        return by_key
+    if kind is None and by_number:
+        names = session.scalars(select(Taxon.name).where(Taxon.project_id == project.id))
+        kind = None if any(name.isdecimal() for name in names) else "taxon"
+    taxon = session.get(Taxon, number) if kind == "taxon" else None
+    return [current(session, number)] if taxon and taxon.project_id == project.id else []
+
+
+def _common_names(taxon: Taxon) -> set[str]:
+    """Each also without a remark in brackets, which in a checklist names its language."""
+    names = {*taxon.names.values(), *taxon.common_names}
+    return names | {name.partition(" (")[0] for name in names}
+
+
+def named(session: Session, project: Project, label: str, *, by_number: bool = True) -> Taxon | None:
     """None also for a common name that several taxa share."""
-    found = meanings(session, project, label)
+    found = meanings(session, project, label, by_number=by_number)
     return found[0] if len(found) == 1 else None
 
 
@@ -50,17 +93,24 @@ def find(session: Session, project: Project, label: str) -> Taxon:
     return taxon
 
 
-def resolve(session: Session, project: Project, label: str) -> Taxon:
+def resolve(session: Session, project: Project, label: str, *, by_number: bool = True) -> Taxon:
     """The taxon of this name, added if it is new. Only curators and operators get here, under the project's lock."""
-    found = meanings(session, project, label)
+    return only(meanings(session, project, label, by_number=by_number), label) or add(session, project, label)
+
+
+def only(found: Sequence[Taxon], label: str) -> Taxon | None:
     if len(found) > 1:
         raise Invalid(f"{label!r} could be {' or '.join(sorted(one.name for one in found))}; give the scientific name")
-    taxon = next(iter(found), None)
-    if taxon is None:
-        taxon = Taxon(project_id=project.id, name=label, toxicity="unknown", names={}, synonyms=[])
-        session.add(taxon)
-        session.flush()
-        index(session, taxon)
+    return next(iter(found), None)
+
+
+def add(session: Session, project: Project, name: str) -> Taxon:
+    if (numbered := NUMBERED.fullmatch(fold(name))) and numbered[1]:
+        raise Invalid(f"no taxon of the project is {name}; import a checklist that names it first")
+    taxon = Taxon(project_id=project.id, name=name, toxicity="unknown", names={}, synonyms=[], common_names=[])
+    session.add(taxon)
+    session.flush()
+    index(session, taxon)
     return taxon
 
 
@@ -76,8 +126,9 @@ def index(session: Session, taxon: Taxon) -> None:
     if taxon.merged_into:
         return
     exact = [taxon.name, *taxon.synonyms]
-    searched = [plain(name).split() for name in (*exact, *taxon.names.values())]
-    keys = {(True, fold(name)) for name in exact}
+    searched = [plain(name).split() for name in (*exact, *_common_names(taxon))]
+    keys = {(True, key) for name in exact for key in (fold(name), nomenclature.parse(name).key)}
+    keys |= {(True, f"gbif:{taxon.gbif_key}")} if taxon.gbif_key else set()
     keys |= {(False, " ".join(words[start:])) for words in searched for start in range(len(words))}
     owner = {"project_id": taxon.project_id, "taxon_id": taxon.id}
     session.execute(insert(TaxonKey), [{"exact": is_exact, "key": key, **owner} for is_exact, key in keys])

@@ -16,6 +16,7 @@ from ratoon.text import Name, fold
 
 Locale = Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}$")]
 Label = Annotated[Name, Field(pattern=r"\S")]
+Toxicity = Literal["toxic", "harmless", "unknown"]
 # From the least cautious to the most.
 TOXICITIES = ("harmless", "unknown", "toxic")
 # Edits come in bursts, and one release can carry them all.
@@ -26,7 +27,7 @@ class Changes(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     rename: Label | None = Field(None, description="The old name becomes a synonym")
-    toxicity: Literal["toxic", "harmless", "unknown"] | None = None
+    toxicity: Toxicity | None = None
     names: dict[Locale, Name] = Field({}, description="Display names by locale; an empty one is removed")
     synonyms: list[Label] | None = Field(None, max_length=100)
     look_alikes: list[Label] | None = Field(None, max_length=100, description="Names of the taxa that it is taken for")
@@ -45,14 +46,14 @@ def change(session: Session, project: Project, label: str, changes: Changes, now
     if changes.rename:
         taxon.synonyms = [one for one in (*taxon.synonyms, taxon.name) if fold(one) != fold(changes.rename)]
         taxon.name = changes.rename
-    for name in (taxon.name, *taxon.synonyms):
-        if (other := taxa.named(session, project, name)) not in (None, taxon):
+    for name in (taxon.name, *taxon.synonyms, *([f"gbif:{changes.gbif_key}"] if changes.gbif_key else [])):
+        if (other := taxa.named(session, project, name, by_number=False)) not in (None, taxon):
             raise Conflict(f"{name!r} is a name of {other.name!r}; merge the two if they are one species")
     taxa.index(session, taxon)
     if changes.look_alikes is not None:
         _unpair(session, taxon)
-        _pair(session, taxon, [taxa.find(session, project, name).id for name in changes.look_alikes])
-    _follow_up(session, project, were_dangerous, now)
+        pair(session, taxon, [taxa.find(session, project, name).id for name in changes.look_alikes])
+    follow_up(session, project, were_dangerous, now)
     return taxa.describe(session, [taxon])[0]
 
 
@@ -65,7 +66,10 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     new.synonyms, new.names = [*new.synonyms, old.name, *old.synonyms], old.names | new.names
     new.toxicity = max(old.toxicity, new.toxicity, key=TOXICITIES.index)
     new.sensitive |= old.sensitive
-    _pair(session, new, taxa.describe(session, [old])[0].look_alikes)
+    new.common_names = list(dict.fromkeys([*new.common_names, *old.common_names, *old.names.values()]))
+    for name in ("genus", "family", "gbif_key"):
+        setattr(new, name, getattr(new, name) or getattr(old, name))
+    pair(session, new, taxa.describe(session, [old])[0].look_alikes)
     _unpair(session, old)
     session.execute(
         update(Taxon).where(or_(Taxon.id == old.id, Taxon.merged_into == old.id)).values(merged_into=new.id)
@@ -76,7 +80,7 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     own = update(Observation).where(Observation.project_id == project.id)
     session.execute(own.where(Observation.taxon_id == old.id).values(taxon_id=new.id, revision=project.revision))
     session.execute(own.where(Observation.suggested_id == old.id).values(suggested_id=new.id))
-    _follow_up(session, project, were_dangerous, now)
+    follow_up(session, project, were_dangerous, now)
     return taxa.describe(session, [new])[0]
 
 
@@ -92,11 +96,11 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
     for name in names:
         taxa.resolve(session, project, name).toxicity = "toxic"
     project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
-    _follow_up(session, project, were_dangerous, now)
+    follow_up(session, project, were_dangerous, now)
     return unknown
 
 
-def _pair(session: Session, taxon: Taxon, others: Sequence[int]) -> None:
+def pair(session: Session, taxon: Taxon, others: Sequence[int]) -> None:
     for other in set(others) - {taxon.id}:
         for one, two in ((taxon.id, other), (other, taxon.id)):
             session.merge(LookAlike(project_id=taxon.project_id, taxon_id=one, other_id=two, listed=True))
@@ -107,7 +111,7 @@ def _unpair(session: Session, taxon: Taxon) -> None:
     session.execute(delete(LookAlike).where(either))
 
 
-def _follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
+def follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
     """What passed on one opinion, or on none, before its species was known to be dangerous is looked at again."""
     if newly := guards.dangerous(session, project) - were_dangerous:
         verified = select(Observation).where(Observation.project_id == project.id, Observation.state == State.VERIFIED)

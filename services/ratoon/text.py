@@ -30,5 +30,6 @@ def plain(text: str) -> str:
 
 
 Text = Annotated[str, StringConstraints(max_length=MAX_LENGTH), AfterValidator(_storable)]
+Link = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_storable), AfterValidator(_tidy)]
 # One line, because labels.txt holds one label a line.
 Name = Annotated[Text, AfterValidator(_tidy)]

@@ -89,6 +89,51 @@ def patch():
     return {name: base64.b64encode(content).decode() for name, content in parts.items()}
 
 
+def answers():
+    """The expected answers are worked by hand."""
+    names = [
+        "Mentha arvensis",
+        "Mentha spicata",
+        "Ocimum basilicum",
+        "Solanum dulcamara",
+        "Daucus carota",
+        "Solanum nigrum",
+    ]
+    families = ["Lamiaceae"] * 3 + ["Solanaceae", "Apiaceae", "Solanaceae"]
+    taxa = [
+        {"id": id, "name": name, "toxicity": "unknown", "genus": name.split()[0], "family": family}
+        for id, (name, family) in enumerate(zip(names, families, strict=True), 1)
+    ]
+    taxa[0]["names"], taxa[3]["toxicity"], taxa[4]["resembles"] = {"vi": "Bạc hà"}, "toxic", [7]
+    mint, flat = [0.99, 0.004, 0.003, 0.001, 0.001, 0.001], [0.2, 0.19, 0.18, 0.17, 0.16, 0.1]
+    nightshade, hemlock = [names[3], None], ["Conium maculatum", names[4]]
+    cases = [
+        ("a species", [mint], None, "species", names[0], [0], []),
+        ("in the user's language", [mint], "vi-VN", "species", "Bạc hà", [0], []),
+        ("a genus", [[0.45, 0.54, 0.007, 0.001, 0.001, 0.001]], None, "genus", "Mentha", [1, 0], []),
+        ("a family", [[0.5, 0.09, 0.407, 0.001, 0.001, 0.001]], None, "family", "Lamiaceae", [0, 2], []),
+        ("unsure", [[0.6, 0.001, 0.001, 0.001, 0.396, 0.001]], None, "unsure", None, [0, 4], [hemlock]),
+        ("a toxic outsider", [[0.976, 0.001, 0.001, 0.02, 0.001, 0.001]], None, "species", names[0], [0], [nightshade]),
+        ("unknown", [flat], None, "unknown", None, [0, 1, 2, 3, 4], [nightshade, hemlock]),
+        ("one blurred photo", [mint, flat], None, "species", names[0], [0], [nightshade, hemlock]),
+        ("one lucky photo", [mint, *[flat] * 4], None, "unknown", None, [0], [nightshade, hemlock]),
+    ]
+    keys = ("case", "photos", "locale", "kind", "name", "candidates", "toxic_warnings")
+    return {
+        "taxa": taxa,
+        "other_toxic_taxa": [{"id": 7, "name": "Conium maculatum", "toxicity": "toxic", "genus": "Conium"}],
+        "leads": [6.0] * 6,
+        "thresholds": {"shortlist": 0.15, "unknown": 0.3, "confident": 0.8, "toxic_warning": 0.01},
+        "cases": [dict(zip(keys, one, strict=True)) | {"candidates": [names[n] for n in one[5]]} for one in cases],
+    }
+
+
 if __name__ == "__main__":
-    vectors = {"manifests": manifests(), "buckets": buckets(), "routes": routes(), "patch": patch()}
+    vectors = {
+        "manifests": manifests(),
+        "buckets": buckets(),
+        "routes": routes(),
+        "patch": patch(),
+        "answers": answers(),
+    }
     PATH.write_text(json.dumps(vectors, indent=1) + "\n")

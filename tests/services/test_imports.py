@@ -1,19 +1,13 @@
 import os
 import unicodedata
+import zipfile
 
 import pytest
 from sqlalchemy import select
 
 from ratoon.tables import Taxon
 from ratoon_sim import synthetic
-from tests.harness import ratoon, ratoon_json
-
-
-def lay_out(folder, files):
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(synthetic.draw(0, content) if isinstance(content, int) else content)
-    return folder
+from tests.harness import lay_out, ratoon, ratoon_json, tagged
 
 
 def classes(stores):
@@ -72,3 +66,53 @@ def test_an_import_verifies_a_photo_that_was_waiting_but_overrules_no_curator(pl
     report = plants.import_folder(lay_out(tmp_path / "photos", {"neem/a.jpg": 0, "neem/b.jpg": 1}))
     assert (report.imported, report.duplicates) == (1, 1)
     assert plants.status().observations == {"pending": 0, "verified": 1, "rejected": 1, "withdrawn": 0}
+
+
+def test_a_zip_reads_as_its_folder_and_nothing_in_it_reaches_outside(plants, tmp_path):
+    names = ["set/train/Sả/a.JPG", "set\\val\\neem\\b.jpg", "../up/c.jpg", "/root/d.jpg", "__MACOSX/set/._a.JPG"]
+    with zipfile.ZipFile(tmp_path / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for number, name in enumerate(names):
+            archive.writestr(name, synthetic.draw(0, number))
+        archive.writestr("set/train/neem/huge.jpg", bytes(2**25))
+    report = plants.import_folder(tmp_path / "set.zip")
+    assert (report.imported, classes(plants.stores)) == (2, ["Sả", "neem"])
+    assert [one.where for one in report.skipped] == ["../up/c.jpg", "/root/d.jpg", "train/neem/huge.jpg"]
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "set.zip").read_bytes()[:3000])
+    assert "cut off" in ratoon("import", "plants", tmp_path / "cut.zip", check=False).stderr
+
+
+def test_a_dry_run_says_what_the_import_then_does_and_changes_nothing(either_database, plants, tmp_path):
+    plants.import_folder(lay_out(tmp_path / "first", {f"Mentha arvensis/{n}.jpg": n for n in range(5)}))
+    files = {"Mentha arvensis L./a.jpg": 0, "Mentha arvensis L./b.jpg": 5, "Mentha arvenis/a.jpg": 6, "x/a.jpg": b"x"}
+    folder, before = lay_out(tmp_path / "second", files), (plants.stored_objects(), plants.taxa(), plants.status())
+    rehearsed = ratoon_json("import", "plants", folder, "--dry-run")
+    assert (plants.stored_objects(), plants.taxa(), plants.status()) == before
+    assert rehearsed["matched"] == {"Mentha arvensis L.": "Mentha arvensis"}
+    assert rehearsed["unmatched"] == [{"label": "Mentha arvenis", "photos": 1, "like": "Mentha arvensis"}]
+    assert rehearsed["too_small"] == [{"label": "Mentha arvenis", "training_photos": 1}]
+    assert ratoon_json("import", "plants", folder) == rehearsed | {"dry_run": False}
+
+
+def test_an_unverified_backlog_waits_for_a_curator(released, tmp_path):
+    files = {f"{synthetic.label(0)}/a.jpg": 500, "perhaps mint/b.jpg": 501, "loose.jpg": 502}
+    report = ratoon_json("import", "plants", lay_out(tmp_path / "backlog", files), "--unverified")
+    assert (report["imported"], report["unverified"], len(released.taxa())) == (3, 3, 4)
+    released.sweep()
+    released.work()
+    queue = {one["label"]: one for one in released.queue()}
+    assert queue.keys() == {synthetic.label(0), "perhaps mint", None}
+    assert queue[synthetic.label(0)]["reason"] != "unscored"
+    assert released.review(queue[synthetic.label(0)]["id"]).json()["state"] == "verified"
+    assert released.review(queue[synthetic.label(0)]["id"], "undo").json()["state"] == "pending"
+
+
+def test_place_and_time_come_from_the_photo_unless_they_are_given(plants, tmp_path):
+    plants.import_folder(lay_out(tmp_path / "photos", {"mint/a.jpg": tagged(synthetic.draw(0, 0))}))
+    plants.upload(tagged(synthetic.draw(0, 1)))
+    plants.upload(tagged(synthetic.draw(0, 2)), latitude="1", longitude="2", captured_at="2026-01-02T03:04:05Z")
+    plants.upload(tagged(synthetic.draw(0, 3), taken="2099:01:01 00:00:00"))
+    assert [(one.latitude, one.longitude, one.captured_at) for one in plants.observations()] == [
+        *[(-10.5, 106.25, "2026-03-04T09:30:00+07:00")] * 2,
+        (1, 2, "2026-01-02T03:04:05+00:00"),
+        (-10.5, 106.25, None),
+    ]

@@ -6,6 +6,7 @@ import pytest
 
 from ratoon import label_file
 from ratoon.errors import Invalid
+from ratoon_edge.answers import Thresholds
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
@@ -76,7 +77,7 @@ def test_real_photos_settle_the_scaling_only_where_one_is_clearly_best():
 
 
 def test_the_scaling_is_read_from_metadata(theirs):
-    tagged = add_metadata((theirs / "logits.tflite").read_bytes(), "classify", [])
+    tagged = add_metadata((theirs / "logits.tflite").read_bytes(), "classify", [], {}, [], Thresholds())
     assert foreign.declared_normalisation(tagged) == [[127.5], [127.5]]
 
 

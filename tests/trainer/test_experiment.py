@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ratoon import class_folders, survey
+from ratoon import survey
 from ratoon_sim import synthetic
 from ratoon_trainer.experiment import protocol, runner
 from tests.harness import as_words, encode, eventually, picture, ratoon_json
@@ -22,7 +22,7 @@ def folder(photo_folder, tmp_path):
 
 
 def divided(folder, seed, **options):
-    found = survey.survey(*class_folders.scan(folder), lambda *_: None)
+    found = survey.survey(folder)
     return protocol.divide(found, protocol.Protocol(**options), seed)
 
 

@@ -48,8 +48,8 @@ def candidate(request, tiny, pool):
 
 
 @pytest.fixture
-def file(candidate):
-    return export.artifact(candidate, "classify", TAXA)
+def file(candidate, pool):
+    return export.artifact(candidate, "classify", TAXA, pool)
 
 
 def test_the_file_keeps_the_contract(candidate, file):
@@ -91,10 +91,15 @@ def test_the_written_head_gives_the_solved_probabilities(candidate, file):
 
 
 def test_a_toxic_species_is_warned_of_while_it_is_plausible(file):
-    model = Model(file)
-    assert model.identify(synthetic.draw(1, 900)).toxic_warnings == ["neem"]
-    assert model.toxic_warnings(np.array([0.98, 0.02, 0])) == ["neem"]
-    assert model.toxic_warnings(np.array([0.5, 0.001, 0.499])) == []
+    assert [one.label for one in Model(file).identify(synthetic.draw(1, 900)).toxic_warnings] == ["neem"]
+
+
+def test_the_file_warns_of_a_toxic_look_alike_that_it_was_never_taught(candidate, pool):
+    others = {4: Class(4, "Gelsemium elegans", "toxic", {"vi": "Lá ngón"}), 5: Class(5, "Conium maculatum", "toxic")}
+    model = Model(export.artifact(candidate, "classify", [replace(TAXA[0], look_alikes=[4]), *TAXA[1:]], pool, others))
+    warning = model.identify(synthetic.draw(0, 900), locale="vi").toxic_warnings[-1]
+    assert (warning.label, warning.name, warning.look_alike) == ("Gelsemium elegans", "Lá ngón", "Sả")
+    assert [one["id"] for one in model.description["other_toxic_taxa"]] == [4]
 
 
 def test_write_head_replaces_and_grows_a_head(candidate):

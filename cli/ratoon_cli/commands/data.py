@@ -1,35 +1,106 @@
-"""`ratoon import`"""
+"""`ratoon import` and `ratoon export`"""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress
 
+if TYPE_CHECKING:
+    from ratoon.importing.report import Report
+
 app = typer.Typer()
+
+SHOWN = 30
 
 
 @app.command("import")
 def import_photos(
     name: ProjectName,
-    path: Annotated[Path, typer.Argument(help="A folder that holds a folder of photos for each class.")],
+    path: Annotated[Path, typer.Argument(help="Class folders, a CSV or TSV table, a Darwin Core Archive, or a zip.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would happen; fetch and change nothing.")
+    ] = False,
+    unverified: Annotated[bool, typer.Option("--unverified", help="Send the photos to the review queue.")] = False,
+    date_order: Annotated[Literal["dmy", "mdy"] | None, typer.Option(help="How to read 03/04/2026.")] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=TITLE", help="The column for a field, as in label=Disease.")
+    ] = None,
+    locale: Annotated[str, typer.Option(help="The language of a column of common names.")] = "en",
+    rate: Annotated[float, typer.Option(min=0.01, max=10_000, help="Requests a second to each host.")] = 2.0,
     as_json: AsJson = False,
 ) -> None:
-    """Add your own photos as verified observations. Safe to run again."""
-    from ratoon import class_folders, imports
+    """Add your own photos as verified observations, or a checklist of taxa. Safe to run again."""
+    from ratoon.importing import importer, sources
     from ratoon.stores import Stores
 
-    files, skipped = class_folders.scan(path)
+    chosen = {field.strip(): title for field, _, title in (word.partition("=") for word in column or [])}
+    with (
+        sources.opened(path, sources.Reading(date_order, chosen, locale)) as source,
+        Stores() as stores,
+        progress() as show,
+    ):
+        report = importer.run(stores, name, source, importer.Options(unverified, dry_run, rate), show)
+    if as_json:
+        print_json(asdict(report) | {"dry_run": dry_run})
+        return
+    _print_findings(report)
+    what = f"{report.imported} photos" + f" ({report.unverified} for review)" * bool(report.unverified)
+    what += f" and {report.taxa} taxa" * bool(report.taxa)
+    rest = f"{report.duplicates} were there already; {len(report.skipped)} skipped"
+    print(f"{'Would import' if dry_run else 'Imported'} {what}; {rest}.")
+    if report.imported > report.unverified and not dry_run:
+        print(f"`ratoon train {name}` trains on them now.")
+
+
+def _print_findings(report: "Report") -> None:
+    if report.columns:
+        print("Columns:", ", ".join(f"{field}={title!r}" for field, title in report.columns.items()))
+    _print_list(
+        "Matched to a taxon of another name", [f"{label!r} is {name!r}" for label, name in report.matched.items()]
+    )
+    _print_list(
+        "Not known to the project",
+        [
+            f"{one.label!r}, {one.photos} photos" + (f"; is it {one.like!r}?" if one.like else "")
+            for one in sorted(report.unmatched, key=lambda one: not one.like)
+        ],
+    )
+    _print_list(
+        "Too small to train", [f"{one.label!r}, {one.training_photos} training photos" for one in report.too_small]
+    )
+    _print_list("Skipped", [f"{one.where!r}: {one.reason}" for one in report.skipped])
+
+
+def _print_list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        more = [f"and {len(lines) - SHOWN} more, which --json lists"] * (len(lines) > SHOWN)
+        print(f"{title}:", *(f"  {line}" for line in (*lines[:SHOWN], *more)), sep="\n")
+
+
+@app.command()
+def export(
+    name: ProjectName,
+    output: Annotated[Path, typer.Option("--output", "-o", help="A new folder, or a .zip file.")],
+    form: Annotated[
+        Literal["folders", "dwca"],
+        typer.Option("--format", help="Class folders with a CSV, or a Darwin Core Archive."),
+    ] = "folders",
+    pending: Annotated[bool, typer.Option("--pending", help="Also the photos that await review.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write out the verified observations and the taxa. Positions of sensitive taxa are obscured."""
+    from ratoon.exporting import exporter
+    from ratoon.stores import Stores
+
     with Stores() as stores, progress() as show:
-        report = imports.import_files(stores, name, files, lambda done: show("importing", done, len(files)))
-    report.skipped += skipped
+        report = exporter.run(stores, name, output.absolute(), form, pending, show)
     if as_json:
         print_json(asdict(report))
-    else:
-        for one in report.skipped:
-            print(f"skipped {one.where!r}: {one.reason}")
-        print(f"Imported {report.imported}; {report.duplicates} were there already; {len(report.skipped)} skipped.")
-        if report.imported:
-            print(f"`ratoon train {name}` trains on them now.")
+        return
+    _print_list("Skipped", [f"{one.where}: {one.reason}" for one in report.skipped])
+    rest = f"{report.obscured} positions obscured; {report.excluded} left out for their licence"
+    print(f"Wrote {report.exported} photos to {output}; {rest}.")

@@ -29,7 +29,8 @@ def fleet(
     as_json: AsJson = False,
 ) -> None:
     """Simulate a fleet through months of releases, and plot adoption, bytes and staleness."""
-    from ratoon import imports, projects
+    from ratoon import projects, survey
+    from ratoon.importing import importer
     from ratoon.stores import Stores
     from ratoon_edge.clock import system_clock
     from ratoon_gateway.server import serving
@@ -53,7 +54,7 @@ def fleet(
                     session, name, {"strategy": "refit", "triage": False, **overrides.parse(setting or [])}, clock()
                 )
                 projects.change(session, name, {"increment_size": 10**9}, clock())
-            imports.import_files(stores, name, cast.base)
+            importer.run(stores, name, survey.as_source(cast.base))
             if not (first := train_now(stores, name, {}, show))["released"]:
                 raise RatoonError(f"the base photos gave no first release: {'; '.join(first['reasons'])}")
             with stores.database.write() as session:

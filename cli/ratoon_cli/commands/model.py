@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress, report
 from ratoon_edge.errors import PhotoError, RatoonError
 
 if TYPE_CHECKING:
@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     from ratoon.tables import Job, Project
 
 app = typer.Typer()
-files = typer.Typer(help="Adopt a model, or get a release's file and provenance.", no_args_is_help=True)
+files = typer.Typer(help="Adopt a model, or get a release's file, card and provenance.", no_args_is_help=True)
+
+SAYINGS = {
+    "species": "{}",
+    "genus": "one of the genus {}",
+    "family": "one of the family {}",
+    "unsure": "not sure",
+    "unknown": "not a plant I know",
+}
 
 Version = Annotated[int | None, typer.Option(min=1, max=2**31 - 1, help="Default: the current release.")]
 
@@ -89,11 +97,24 @@ def provenance(name: ProjectName, version: Version = None, as_json: AsJson = Tru
     print_json({"version": release.version, **record})
 
 
+@files.command()
+def card(name: ProjectName, version: Version = None, as_json: AsJson = False) -> None:
+    """Print a release's model card, in Markdown."""
+    from ratoon import model_card, projects, releases
+    from ratoon.stores import Stores
+
+    with Stores() as stores, stores.database.read() as session:
+        found = model_card.read(stores, name, releases.find(session, projects.find(session, name), version))
+    report(found, model_card.markdown(found), as_json)
+
+
 @app.command()
 def identify(
     model_file: Annotated[Path, typer.Argument(metavar="FILE.tflite")],
     photos: Annotated[list[Path], typer.Argument(metavar="PHOTO...")],
-    top: Annotated[int, typer.Option(min=1, help="Candidates for each photo.")] = 10,
+    together: Annotated[bool, typer.Option("--together", help="The photos, up to five, are of one plant.")] = False,
+    locale: Annotated[str | None, typer.Option(help="The language of names, such as vi.")] = None,
+    top: Annotated[int | None, typer.Option(min=1, help="This many candidates, instead of the shortlist.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Name the plant in each photo, offline, as a device would."""
@@ -101,15 +122,20 @@ def identify(
 
     model = Model(model_file.read_bytes())
     answers = []
-    for photo in photos:
+    for plant in [photos] if together else [[photo] for photo in photos]:
+        where = ", ".join(map(str, plant))
         try:
-            answers.append((photo, model.identify(photo.read_bytes(), top=top)))
+            answers.append((where, model.identify(*(photo.read_bytes() for photo in plant), locale=locale, top=top)))
         except PhotoError as error:
-            raise RatoonError(f"{photo}: {error}") from error
+            raise RatoonError(f"{where}: {error}") from error
     if as_json:
-        print_json([{"photo": str(photo), **asdict(found)} for photo, found in answers])
-    else:
-        for photo, found in answers:
-            print(photo, *(f"  {one.score:6.1%}  {one.label}" for one in found.candidates), sep="\n")
-            for label in found.toxic_warnings:
-                print(f"  WARNING: this could be {label}, which is toxic")
+        print_json([{"photo": where, **asdict(found)} for where, found in answers])
+        return
+    for where, found in answers:
+        print(f"{where}: {SAYINGS[found.kind].format(found.name)}")
+        for one in found.candidates if found.kind != "unknown" or top else []:
+            print(f"  {one.score:6.1%}  {one.name}" + (f" ({one.label})" if one.name != one.label else ""))
+        for toxic in found.toxic_warnings:
+            alike = f" and is taken for {toxic.look_alike}" if toxic.look_alike else ""
+            print(f"  WARNING: this could be {toxic.name}, which is toxic{alike}")
+    print("Never eat or use a plant on this answer alone.")

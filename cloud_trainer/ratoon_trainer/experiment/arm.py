@@ -98,14 +98,14 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     with measured() as update:
         candidate = strategy.update(previous, pool, task)
         proposal = strategy.propose(previous, pool, last_deep)
-        artifacts = [_artifact(candidate, arm)]
+        artifacts = [_artifact(candidate, arm, pool)]
     deep, reason = Cost(), None
     if proposal:
         with measured() as deep:
             goes_ahead, reason = Deep(settings).confirms(proposal, pool)
             if goes_ahead:
                 candidate = Deep(settings).update(candidate, pool, task)
-                artifacts.append(_artifact(candidate, arm))
+                artifacts.append(_artifact(candidate, arm, pool))
     artifact, sent = artifacts[-1], len(artifacts[-1])
     if before and not isinstance(strategy, Naive):
         sent = sum(len(diff(*pair)) for pair in itertools.pairwise([shelf.get(before.artifact), *artifacts]))
@@ -149,9 +149,9 @@ def _photos(photos: list[Photo], threads: int, progress: Progress) -> Photos:
     return Photos(lambda name: paths[name].read_bytes(), threads, progress)
 
 
-def _artifact(candidate: Candidate, arm: Arm) -> bytes:
+def _artifact(candidate: Candidate, arm: Arm, pool: Pool) -> bytes:
     classes = [Class(index, label) for index, label in enumerate(arm.division.labels)]
-    return export.artifact(candidate, arm.settings.task, classes)
+    return export.artifact(candidate, arm.settings.task, classes, pool)
 
 
 @contextmanager

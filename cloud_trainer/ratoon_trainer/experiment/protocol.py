@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from ratoon.class_folders import LabelledFile
 from ratoon.errors import Invalid
-from ratoon.survey import Survey
+from ratoon.survey import LabelledFile, Survey
 
 
 class Protocol(BaseModel):

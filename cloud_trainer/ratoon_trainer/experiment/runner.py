@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import threadpoolctl
 
-from ratoon import class_folders, survey
+from ratoon import survey
 from ratoon.settings import Settings
 from ratoon_trainer.experiment import protocol, summary
 from ratoon_trainer.experiment.arm import Arm, run_base, run_updates
@@ -51,7 +51,7 @@ def run(
 ) -> dict[str, Any]:
     """`folder` keeps finished steps, and a later call with the same photos and settings goes on from them."""
     settings = {name: settings_for(name, shared) for name in strategies}
-    found = survey.survey(*class_folders.scan(path), progress)
+    found = survey.survey(path, progress)
     divisions = {seed: protocol.divide(found, schedule, seed) for seed in seeds}
     arms = [
         Arm(name, one.changed({"k": k, "seed": seed}), divisions[seed], folder, name.split(":")[0] == FULL_DATA)

@@ -1,13 +1,21 @@
 """From a trained network to the one file that devices run: convert once, write the head, add metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ratoon.taxa import Class
+from ratoon_trainer import thresholds
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.export.head import write_head
 from ratoon_trainer.export.metadata import add_metadata
+from ratoon_trainer.pool import Pool
 
 
-def artifact(candidate: Candidate, task: str, taxa: Sequence[Class]) -> bytes:
-    """`taxa` gives the class behind each output."""
-    return add_metadata(write_head(candidate.read("encoder"), candidate.head), task, taxa)
+def artifact(
+    candidate: Candidate, task: str, classes: Sequence[Class], pool: Pool, taxa: Mapping[int, Class] | None = None
+) -> bytes:
+    """`classes` has the taxon behind each output, and `taxa` any others that those resemble."""
+    head = candidate.head
+    model = write_head(candidate.read("encoder"), head)
+    leads = [round(lead, 1) for lead in head.leads.tolist()] or [1.0] * len(classes)
+    fitted = thresholds.fit(model, leads, pool.scaling(len(pool.calibration)), pool.photos)
+    return add_metadata(model, task, classes, taxa or {}, leads, fitted)

@@ -3,21 +3,21 @@
 import io
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ratoon import nomenclature
 from ratoon.taxa import Class
-from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE
+from ratoon_edge.answers import Thresholds
+from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE, names_file
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer.export.flatbuffer import Editor, Type
 from ratoon_trainer.export.self_test import self_test
-
-# A toxic species this likely is warned of, whatever the best answer is.
-TOXIC_WARNING = 0.01
 
 ENTRY = b"TFLITE_METADATA"
 # A table maps field numbers, from TFLite's metadata_schema.fbs, to values. Every int is a one-byte enum.
@@ -28,7 +28,15 @@ RGB = 1
 DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2
 
 
-def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
+def add_metadata(
+    content: bytes,
+    task: str,
+    taxa: Sequence[Class],
+    others: Mapping[int, Class],
+    leads: Sequence[float],
+    thresholds: Thresholds,
+) -> bytes:
+    """`taxa` are the classes, and `others` has any that those resemble."""
     editor = Editor(content)
     image = editor.graph.tensors[editor.graph.inputs[0]]
     mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
@@ -49,14 +57,15 @@ def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
                 "resize": "stretch",
             }
         ],
-        "taxa": [{"id": taxon.id, "name": taxon.name, "toxicity": taxon.toxicity} for taxon in taxa],
+        **_described(taxa, others),
         "locales": locales,
-        "thresholds": {"toxic_warning": TOXIC_WARNING},
+        "leads": list(leads),
+        "thresholds": asdict(thresholds),
         "self_test": expected,
     }
     contents: dict[str, str | bytes] = {LABELS_FILE: "".join(f"{taxon.name}\n" for taxon in taxa)}
     for locale in locales:
-        contents[_names_file(locale)] = "".join(f"{taxon.names.get(locale, taxon.name)}\n" for taxon in taxa)
+        contents[names_file(locale)] = "".join(f"{taxon.names.get(locale, taxon.name)}\n" for taxon in taxa)
     contents[SELF_TEST_FILE] = picture
     contents[DESCRIPTION_FILE] = json.dumps(description, ensure_ascii=False, separators=(",", ":"))
     file = io.BytesIO(editor.content())
@@ -67,8 +76,25 @@ def add_metadata(content: bytes, task: str, taxa: Sequence[Class]) -> bytes:
     return file.getvalue()
 
 
-def _names_file(locale: str) -> str:
-    return f"labels_{locale}.txt"
+def _described(classes: Sequence[Class], others: Mapping[int, Class]) -> dict[str, Any]:
+    own = {taxon.id: taxon for taxon in classes}
+    toxic = {taxon.id: taxon for taxon in (*others.values(), *classes) if taxon.toxicity == "toxic"}
+
+    def entry(taxon: Class, **more: object) -> dict[str, object]:
+        known = {"genus": taxon.genus or nomenclature.parse(taxon.name).genus, "family": taxon.family, **more}
+        given = {name: value for name, value in known.items() if value}
+        return {"id": taxon.id, "name": taxon.name, "toxicity": taxon.toxicity, **given}
+
+    # A toxic species that the model was never taught is just the one that it takes for a look-alike.
+    alike = {other for taxon in classes for other in taxon.look_alikes}
+    genera = {entry(taxon).get("genus") for taxon in classes} - {None}
+    untaught = [one for one in toxic.values() if one.id not in own]
+    return {
+        "taxa": [entry(one, resembles=sorted(toxic.keys() & one.look_alikes)) for one in classes],
+        "other_toxic_taxa": [
+            entry(one, names=one.names) for one in untaught if one.id in alike or entry(one).get("genus") in genera
+        ],
+    }
 
 
 def _model_metadata(mean: float, std: float, locales: list[str]) -> Table:
@@ -81,7 +107,7 @@ def _model_metadata(mean: float, std: float, locales: list[str]) -> Table:
     normalise = {0: NORMALIZATION_OPTIONS, 1: {0: np.array([mean], np.float32), 1: np.array([std], np.float32)}}
     image = tensor("image", IMAGE_PROPERTIES, {0: RGB}, [normalise], [])
     labels = [associated_file(LABELS_FILE, TENSOR_AXIS_LABELS)]
-    labels += [associated_file(_names_file(locale), TENSOR_AXIS_LABELS) | {3: locale} for locale in locales]
+    labels += [associated_file(names_file(locale), TENSOR_AXIS_LABELS) | {3: locale} for locale in locales]
     subgraph = {2: [image], 3: [tensor("probabilities", FEATURE_PROPERTIES, {}, [], labels)]}
     return {0: "Ratoon classifier", 3: [subgraph], 6: [associated_file(DESCRIPTION_FILE, DESCRIPTIONS)], 7: "1.0.0"}
 

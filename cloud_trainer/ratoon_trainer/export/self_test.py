@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from ratoon_edge.model import rank
+from ratoon_edge.answers import rank
 from ratoon_edge.runtime import Graph
 
 PICTURES, CHECKED = 16, 5

@@ -10,14 +10,15 @@ from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Split
 from ratoon.taxa import Class
-from ratoon.text import fold
+from ratoon_edge.answers import Thresholds
+from ratoon_trainer import thresholds
 from ratoon_trainer.export import foreign
 from ratoon_trainer.export.foreign import NORMALISATIONS
 from ratoon_trainer.export.metadata import add_metadata
-from ratoon_trainer.pool import Photos, Progress
-from ratoon_trainer.runs import provenance, snapshot
+from ratoon_trainer.pool import Photos, Progress, Sample
+from ratoon_trainer.runs import card, provenance, snapshot
 from ratoon_trainer.runs.snapshot import Row, Snapshot
-from ratoon_trainer.scoring import ask
+from ratoon_trainer.scoring import Answers, ask
 
 TRIAL_PHOTOS = 200
 
@@ -30,22 +31,29 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     request, shelf, photos = data.job.request, stores.models(data.project), data.pool(stores, progress).photos
     original, labels = shelf.get(request["file"]), request["labels"]
     # Until the last transaction adds the missing taxa, they go by ids that no photo has.
-    live = [taxon for taxon in data.taxa.values() if not taxon.merged_into]
-    known = {fold(name): taxon for taxon in live for name in (taxon.name, *taxon.synonyms)}
-    classes = [known.get(fold(label), Class(-2 - index, label)) for index, label in enumerate(labels)]
+    with stores.database.read() as session:
+        project = projects.find(session, data.project)
+        found = [taxa.named(session, project, label, by_number=False) for label in labels]
+    classes = [data.taxa[one.id] if one else Class(-2 - n, labels[n]) for n, one in enumerate(found)]
     normalisation = request["normalisation"] or foreign.declared_normalisation(original)
     if normalisation is None:
         normalisation = _find_normalisation(original, classes, data, photos)
     model = foreign.conform(original, normalisation, len(labels))
-    holdout = data.in_split(Split.HOLDOUT)
-    top1 = _top1([add_metadata(model, "classify", classes)], holdout, photos)[0] if holdout else None
+    places, leads = {taxon.id: place for place, taxon in enumerate(classes)}, [1.0] * len(classes)
+    calibration = [
+        Sample(row.photo, places[row.taxon]) for row in data.in_split(Split.CALIBRATION) if row.taxon in places
+    ]
+    fitted = thresholds.fit(model, leads, calibration, photos)
+    trial, holdout = add_metadata(model, "classify", classes, {}, leads, fitted), data.in_split(Split.HOLDOUT)
+    answers = ask([trial], photos, [row.photo for row in holdout])[0] if holdout else None
+    top1 = _top1(answers, holdout) if answers else None
 
     now = stores.clock()
     with stores.database.write() as session:
         project = projects.find(session, data.project, lock=True)
         job = jobs.held(session, claim)
-        classes = taxa.describe(session, [taxa.resolve(session, project, label) for label in labels])
-        artifact = add_metadata(model, "classify", classes)
+        added = taxa.describe(session, [taxa.resolve(session, project, label, by_number=False) for label in labels])
+        artifact = add_metadata(model, "classify", added, data.taxa, leads, fitted)
         draft = {
             "parent": 0,
             "sha256": shelf.put(artifact),
@@ -53,16 +61,17 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
             "top1": top1,
             "best_version": None,
             "revision": data.revision,
-            "classes": [taxon.id for taxon in classes],
+            "classes": [taxon.id for taxon in added],
             "parts": {},
             "provenance": shelf.put(provenance.encode({"adopted": request["file"], "normalisation": normalisation})),
+            "card": shelf.put(card.of_release(data, artifact, answers, None, classes)),
         }
         result = publishing.publish(stores, session, project, job, draft) | {
             "reasons": ["adopted"],
             "gate": None,
             "top1": top1,
         }
-        unmatched = [label for label in labels if fold(label) not in known]
+        unmatched = [taxon.name for taxon in classes if taxon.id < 0]
         return jobs.finish(job, result | {"classes": len(labels), "new_labels": unmatched}, now)
 
 
@@ -72,7 +81,8 @@ def _find_normalisation(original: bytes, classes: list[Class], data: Snapshot, p
     rows = sorted((row for row in data.rows if row.split != Split.HOLDOUT and row.taxon in ids), key=lambda r: r.photo)
     if len(rows := rows[:TRIAL_PHOTOS]) >= 20:
         models = [foreign.conform(original, name, len(classes)) for name in NORMALISATIONS]
-        scores = _top1([add_metadata(model, "classify", classes) for model in models], rows, photos)
+        files = [add_metadata(model, "classify", classes, {}, [1.0] * len(classes), Thresholds()) for model in models]
+        scores = [_top1(answers, rows) for answers in ask(files, photos, [row.photo for row in rows])]
         if best := clearly_best(dict(zip(NORMALISATIONS, scores, strict=True))):
             return best
     raise Invalid(
@@ -86,6 +96,5 @@ def clearly_best(accuracies: dict[str, float]) -> str | None:
     return first if accuracies[first] - accuracies[second] >= 0.1 else None
 
 
-def _top1(artifacts: list[bytes], rows: list[Row], photos: Photos) -> list[float]:
-    truth = np.array([row.taxon for row in rows])
-    return [float((one.best == truth).mean()) for one in ask(artifacts, photos, [row.photo for row in rows])]
+def _top1(answers: Answers, rows: list[Row]) -> float:
+    return float((answers.best == np.array([row.taxon for row in rows])).mean())

@@ -23,7 +23,7 @@ from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.gate import Evidence, Verdict
 from ratoon_trainer.pool import Pool, Progress
 from ratoon_trainer.proposal import Proposal
-from ratoon_trainer.runs import doubts, provenance, snapshot
+from ratoon_trainer.runs import card, doubts, provenance, snapshot
 from ratoon_trainer.runs.snapshot import Snapshot
 from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import strategy_for
@@ -78,7 +78,9 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
         strategy = strategy_for(data.settings)
         candidate = strategy.update(previous, pool, task)
         proposal = strategy.propose(previous, pool, data.last_deep)
-    artifact = export.artifact(candidate, data.settings.task, [data.taxa[taxon] for taxon in data.classes])
+    artifact = export.artifact(
+        candidate, data.settings.task, [data.taxa[taxon] for taxon in data.classes], pool, data.taxa
+    )
     evidence = _evidence(data, artifact, pool)
     verdict = gate.judge(evidence, data.settings)
     draft = {
@@ -92,6 +94,7 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
         "classes": data.classes,
         "parts": dict(candidate.parts),
         "provenance": pool.shelf.put(provenance.of_run(data, candidate)),
+        "card": pool.shelf.put(card.of_release(data, artifact, evidence.candidate, asdict(candidate.spec))),
     }
     suspects = doubts.suspects(data, evidence, pool) if _blames_labels(data, verdict) else []
     return Attempt(verdict, draft, proposal, suspects)

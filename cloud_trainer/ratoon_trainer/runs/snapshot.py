@@ -6,15 +6,16 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import case, select
 from sqlalchemy.orm import Session
 
 from ratoon import jobs, readiness, releases, taxa
+from ratoon.contributors import CREATOR
 from ratoon.errors import NotFound
 from ratoon.objects import Shelf
 from ratoon.settings import Settings
 from ratoon.stores import Stores
-from ratoon.tables import Job, JobState, Observation, Project, Release, Split, State
+from ratoon.tables import Contributor, Job, JobState, Observation, Project, Release, Split
 from ratoon.taxa import Class
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample
@@ -32,8 +33,11 @@ class Row(NamedTuple):
     split: str
     revision: int
     increment: int
+    # Unset for what the operator imported, verified or not.
     contributor: int | None
     confirmed: bool
+    creator: str | None
+    licence: str | None
 
 
 @dataclass(frozen=True)
@@ -110,11 +114,10 @@ def take(session: Session, job_id: int) -> Snapshot:
     settings = project.settings.changed(job.request.get("settings", {}))
     query = select(
         *(Observation.id, Observation.public_id, Observation.sha256, Observation.taxon_id, Observation.split),
-        *(Observation.revision, Observation.increment, Observation.contributor_id, Observation.confirmed),
+        *(Observation.revision, Observation.increment, case((~Contributor.is_backlog, Contributor.id))),
+        *(Observation.confirmed, CREATOR, Observation.licence),
     )
-    verified = query.where(
-        Observation.project_id == project.id, Observation.state == State.VERIFIED, Observation.fit_to_train
-    )
+    verified = query.outerjoin(Contributor).where(readiness.trainable(session, project))
     rows = [Row._make(row) for row in session.execute(verified.order_by(Observation.id))]
     train, holdout = (Counter(row.taxon for row in rows if row.split == s) for s in (Split.TRAIN, Split.HOLDOUT))
 

@@ -15,7 +15,7 @@ import numpy as np
 import scipy.special
 from sqlalchemy import select, update
 
-from ratoon import jobs, projects, triage
+from ratoon import jobs, projects, readiness, triage
 from ratoon.jobs import Claim
 from ratoon.settings import Settings
 from ratoon.stores import Stores
@@ -48,10 +48,8 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     with stores.database.read() as session:
         project = session.get_one(Project, session.get_one(Job, claim.job_id).project_id)
         query = select(Observation.id, Observation.sha256, Observation.taxon_id, Observation.split).where(
-            Observation.project_id == project.id,
-            Observation.state == State.VERIFIED,
+            readiness.trainable(session, project),
             Observation.verified_by != "auto",
-            Observation.fit_to_train,
             Observation.split != Split.HOLDOUT,
             # One that is about to be scored must not vouch for itself.
             Observation.scored_with.is_not(None) | Observation.contributor_id.is_(None),

@@ -20,9 +20,9 @@ from ratoon_trainer.export.convert import CONVERSION_COST, export_encoder
 from ratoon_trainer.fit import EarlyStop, Lesson, fit
 from ratoon_trainer.hardware import accelerated
 from ratoon_trainer.network import Network
-from ratoon_trainer.pool import Pool, Sample, chunks
+from ratoon_trainer.pool import Pool, Sample, chunks, targets
 from ratoon_trainer.strategies import Strategy
-from ratoon_trainer.task import Task
+from ratoon_trainer.task import MAX_SCALING_PHOTOS, MIN_SCALING_PHOTOS, Task
 
 BACKBONE = "mobilenetv2_100.ra_in1k"
 IMAGE_SIZE = 224
@@ -69,10 +69,11 @@ class Naive(Strategy):
         candidate = export_encoder(network.encoder, spec, exporting)
         weight, bias = (np.asarray(part.detach()) for part in (network.head.weight, network.head.bias))
         with meter.timed("export"):
-            features = exported_embeddings(candidate, pool.photos).of(pool.typical())
-        return self.remember(
-            candidate.with_parts(head=task.finish(Head(weight, bias), features, pool.trained())), samples
-        )
+            head, embeddings = Head(weight, bias), exported_embeddings(candidate, pool.photos)
+            if len(scaling := pool.scaling(MAX_SCALING_PHOTOS)) >= MIN_SCALING_PHOTOS:
+                head = task.calibrate(head, embeddings.of(scaling), targets(scaling))
+            head = task.finish(head, embeddings.of(pool.typical()), pool.trained())
+        return self.remember(candidate.with_parts(head=head), samples)
 
     def _early_stop(self, network: Network, loader: Loader, pool: Pool, task: Task, is_base: bool) -> EarlyStop | None:
         def calibration_loss(_: float) -> float:

@@ -14,14 +14,12 @@ from ratoon_trainer import shipping
 from ratoon_trainer.candidate import Candidate, Head, Spec, pack_samples, unpack_samples
 from ratoon_trainer.embeddings import SHARD_ROWS, Embeddings, exported_embeddings
 from ratoon_trainer.lda import Statistics
-from ratoon_trainer.pool import Pool, Sample, chunks, spread, targets
+from ratoon_trainer.pool import Pool, Sample, chunks, targets
 from ratoon_trainer.strategies import Strategy
-from ratoon_trainer.task import Task
+from ratoon_trainer.task import MAX_SCALING_PHOTOS, MIN_SCALING_PHOTOS, Task
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 IMAGE_SIZE = 256
-# Scores are scaled on calibration photos; with fewer than the minimum, training photos have to do.
-MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
 # Calibration photos also choose the head's width and grid.
 MAX_CALIBRATION_PHOTOS = 5000
 
@@ -63,7 +61,7 @@ def _head(
     candidate: Candidate, statistics: Statistics, embeddings: Embeddings, pool: Pool, task: Task, settings: Settings
 ) -> Head:
     trained, exact = pool.trained(), task.solve(statistics)
-    unseen = spread([sample for sample in pool.calibration if trained[sample.target]], MAX_CALIBRATION_PHOTOS)
+    unseen = pool.scaling(MAX_CALIBRATION_PHOTOS)
     is_enough = len(unseen) >= MIN_SCALING_PHOTOS
     checking = unseen if is_enough else pool.typical()
     features, truth, typical = embeddings.of(checking), targets(checking), embeddings.of(pool.typical())
@@ -77,7 +75,7 @@ def _head(
         previous = candidate.head if "head" in candidate.parts else None
         head = shipping.ship(exact, typical, previous, shipping.Check(accuracy, len(truth)) if is_enough else None)
     head = task.calibrate(head, features[:MAX_SCALING_PHOTOS], truth[:MAX_SCALING_PHOTOS])
-    return task.finish(head, typical, trained)
+    return task.finish(head, typical, trained, statistics.means())
 
 
 def _brought_up_to_date(

@@ -40,6 +40,7 @@ def upgrade() -> None:
         sa.Column("project_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=True),
         sa.Column("licence", sa.String(), nullable=True),
+        sa.Column("is_backlog", sa.Boolean(), nullable=False),
         sa.Column("right", sa.Integer(), nullable=False),
         sa.Column("wrong", sa.Integer(), nullable=False),
         sa.Column("accepted", sa.Integer(), nullable=False),
@@ -110,6 +111,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("synonyms", sa.JSON(), nullable=False),
         sa.Column("names", sa.JSON(), nullable=False),
+        sa.Column("common_names", sa.JSON(), nullable=False),
         sa.Column("genus", sa.String(), nullable=True),
         sa.Column("family", sa.String(), nullable=True),
         sa.Column("gbif_key", sa.Integer(), nullable=True),
@@ -142,6 +144,9 @@ def upgrade() -> None:
         sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
         sa.Column("contributor_id", sa.Integer(), nullable=True),
         sa.Column("licence", sa.String(), nullable=True),
+        sa.Column("creator", sa.String(), nullable=True),
+        sa.Column("source", sa.String(), nullable=True),
+        sa.Column("url_hash", sa.String(), nullable=True),
         sa.Column("received_at", sa.DateTime(), nullable=False),
         sa.Column("captured_at", sa.String(), nullable=True),
         sa.Column("latitude", sa.Double(), nullable=True),
@@ -198,6 +203,7 @@ def upgrade() -> None:
         ["project_id", "state", "proposed_key", "rank", "id"],
     )
     op.create_index("ix_observations_project_id_state_rank_id", "observations", ["project_id", "state", "rank", "id"])
+    op.create_index("ix_observations_project_id_url_hash", "observations", ["project_id", "url_hash"])
     op.create_index("ix_observations_project_id_verified_by", "observations", ["project_id", "verified_by"])
     op.create_index("ix_observations_taxon_id_state", "observations", ["taxon_id", "state"])
     op.create_table(
@@ -216,6 +222,7 @@ def upgrade() -> None:
         sa.Column("classes", sa.JSON(), nullable=False),
         sa.Column("parts", sa.JSON(), nullable=False),
         sa.Column("provenance", sa.String(), nullable=False),
+        sa.Column("card", sa.String(), nullable=False),
         sa.Column("patched", sa.Boolean(), nullable=False),
         sa.Column("reverted", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_releases_job_id"),

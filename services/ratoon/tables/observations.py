@@ -40,6 +40,7 @@ class Observation(OfProject, Base):
         Index(None, "project_id", "verified_by"),
         Index(None, "taxon_id", "state"),
         Index(None, "project_id", "group_id"),
+        Index(None, "project_id", "url_hash"),
         Index(None, "contributor_id", "group_name"),
     )
 
@@ -48,9 +49,13 @@ class Observation(OfProject, Base):
     # The hash of each picture, by role.
     media: Mapped[dict[str, str]]
     fingerprint: Mapped[bytes | None]
-    # Unset for the operator's imports.
+    # Unset for the operator's verified imports.
     contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
     licence: Mapped[str | None]
+    # Of an imported photo: whom to credit, the page or data set that it is from, and the URL that it was fetched from.
+    creator: Mapped[str | None]
+    source: Mapped[str | None]
+    url_hash: Mapped[str | None]
     received_at: Mapped[datetime]
     # ISO 8601 text, which keeps the offset as well as the instant.
     captured_at: Mapped[str | None]

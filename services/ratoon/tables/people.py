@@ -43,6 +43,7 @@ class Contributor(OfProject, Base):
 
     name: Mapped[str | None]
     licence: Mapped[str | None]
+    is_backlog: Mapped[bool] = mapped_column(default=False)
     # How many of their observations have each `credit`.
     right: Mapped[int] = mapped_column(default=0)
     wrong: Mapped[int] = mapped_column(default=0)

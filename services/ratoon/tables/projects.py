@@ -132,9 +132,10 @@ class Release(OfProject, Base):
     revision: Mapped[int]
     # The taxon behind each output; later releases only append.
     classes: Mapped[list[int]]
-    # Hashes of the stored objects that hold the strategy's state, and of the record of what made it.
+    # Hashes of the stored objects that hold the strategy's state, the record of what made it, and its model card.
     parts: Mapped[dict[str, str]]
     provenance: Mapped[str]
+    card: Mapped[str]
     patched: Mapped[bool]
     # Why it was rolled back, if it was.
     reverted: Mapped[str | None]

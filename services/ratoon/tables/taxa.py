@@ -18,6 +18,8 @@ class Taxon(OfProject, Base):
     synonyms: Mapped[list[str]]
     # Display names, by locale.
     names: Mapped[dict[str, str]]
+    # Every common name, which resolves a label too.
+    common_names: Mapped[list[str]] = mapped_column(default=list)
     genus: Mapped[str | None]
     family: Mapped[str | None]
     gbif_key: Mapped[int | None]

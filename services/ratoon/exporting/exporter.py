@@ -1,0 +1,129 @@
+"""Runs an export, from one snapshot of the database. It appears whole under its name, or not at all."""
+
+import csv
+import itertools
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ratoon import formulas, projects
+from ratoon.errors import Conflict, Invalid, NotFound
+from ratoon.exporting import darwin_core, records
+from ratoon.exporting.pictures import untagged
+from ratoon.exporting.records import Cells, Record
+from ratoon.importing.darwin_core import DESCRIPTOR
+from ratoon.importing.entries import Skipped
+from ratoon.importing.sources import CHECKLIST
+from ratoon.stores import Stores
+from ratoon_edge.errors import PhotoError
+
+Form = Literal["folders", "dwca"]
+
+LISTING = "observations.csv"
+Put = Callable[[str, bytes], object]
+
+
+@dataclass
+class Report:
+    exported: int = 0
+    obscured: int = 0
+    # Left out for their licence.
+    excluded: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+class _Sheet:
+    """A CSV file, which takes its header from its first row."""
+
+    def __init__(self, path: Path, stack: ExitStack, encoding: str) -> None:
+        self.header: list[str] = []
+        self._writer = csv.writer(
+            stack.enter_context(path.open("w", encoding=encoding, newline="")), lineterminator="\n"
+        )
+
+    def add(self, cells: Cells) -> None:
+        if not self.header:
+            self.header = list(cells)
+            self._writer.writerow(name.rpartition("/")[2] for name in cells)
+        self._writer.writerow(formulas.defused(cell) if isinstance(cell, str) else cell for cell in cells.values())
+
+
+def run(
+    stores: Stores, name: str, output: Path, form: Form, pending: bool, show: Callable[[str, int, int], None]
+) -> Report:
+    """An `output` that ends in .zip is one, and any other is a folder."""
+    if output.exists() and not (output.is_dir() and not any(output.iterdir())):
+        raise Conflict(f"{output} exists already; give a new name, so that nothing is overwritten")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".ratoon-", dir=output.parent) as scratch:
+        (folder := Path(scratch) / "export").mkdir()
+
+        def write(file: str, content: bytes) -> None:
+            (folder / file).parent.mkdir(exist_ok=True)
+            (folder / file).write_bytes(content)
+
+        if output.suffix.lower() != ".zip":
+            report = _export(stores, name, folder, write, form, pending, show)
+            folder.replace(output)
+            return report
+        with zipfile.ZipFile(packed := folder.with_suffix(".zip"), "w") as archive:
+            report = _export(stores, name, folder, archive.writestr, form, pending, show)
+            for table in sorted(folder.iterdir()):
+                archive.write(table, table.name, zipfile.ZIP_DEFLATED)
+        packed.replace(output)
+        return report
+
+
+def _export(
+    stores: Stores, name: str, folder: Path, put: Put, form: Form, pending: bool, show: Callable[[str, int, int], None]
+) -> Report:
+    report = Report()
+    with stores.database.read() as session, ExitStack() as stack:
+        project = projects.find(session, name)
+        total, report.excluded = records.counts(session, project, pending)
+        if not total:
+            raise Invalid(
+                f"the project has no verified photo to export, and {report.excluded} under an excluded licence"
+            )
+        # Spreadsheets need the byte-order mark to read UTF-8.
+        checklist = _Sheet(folder / CHECKLIST, stack, "utf-8-sig")
+        for cells in records.of_taxa(session, project):
+            checklist.add(cells)
+        files = [LISTING] if form == "folders" else [darwin_core.OCCURRENCES, darwin_core.MEDIA]
+        sheets = [_Sheet(folder / file, stack, "utf-8-sig" if form == "folders" else "utf-8") for file in files]
+        for record, picture in _pictures(stores, name, records.of_observations(session, project, pending)):
+            show("exporting", report.exported + len(report.skipped), total)
+            if isinstance(picture, Skipped):
+                report.skipped.append(picture)
+                continue
+            put(file := f"{record.folder}/{record.id}.{picture[1]}", picture[0])
+            if form == "folders":
+                sheets[0].add({"file": file, **record.cells})
+            else:
+                sheets[0].add(darwin_core.occurrence(record))
+                sheets[1].add(darwin_core.medium(record, file))
+            report.exported += 1
+            report.obscured += bool(record.cells["coordinates_obscured"])
+    if form == "dwca":
+        put(DESCRIPTOR, darwin_core.descriptor(*(sheet.header for sheet in sheets)))
+        put(darwin_core.METADATA, darwin_core.metadata(name))
+    return report
+
+
+def _pictures(
+    stores: Stores, name: str, found: Iterator[Record]
+) -> Iterator[tuple[Record, tuple[bytes, str] | Skipped]]:
+    def picture(record: Record) -> tuple[bytes, str] | Skipped:
+        try:
+            return untagged(stores.photos(name).get(record.photo))
+        except (NotFound, PhotoError) as error:
+            return Skipped(f"observation {record.id}", str(error))
+
+    with ThreadPoolExecutor(stores.config.threads) as threads:
+        while batch := list(itertools.islice(found, 8 * stores.config.threads)):
+            yield from zip(batch, threads.map(picture, batch), strict=True)

@@ -1,0 +1,1 @@
+"""Brings in what an operator already has: folders, tables, Darwin Core Archives and checklists."""

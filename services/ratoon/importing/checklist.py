@@ -1,0 +1,83 @@
+"""Finds the taxon that a source means, and adds what the source knows of it. Callers hold the project's lock.
+
+An import adds to a taxon. It never renames one that has a name, nor takes back that it is toxic or sensitive.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy.orm import Session
+
+from ratoon import nomenclature, taxa
+from ratoon.errors import Invalid
+from ratoon.importing.entries import Naming
+from ratoon.tables import Project, Taxon
+from ratoon.text import fold
+
+# A class that is named by a smaller number than this is just numbered, and not named by its GBIF key.
+LEAST_SPECIES_KEY = 100_000
+
+
+def shared_names(namings: Iterable[Naming]) -> set[str]:
+    """The common names that a source gives to more than one taxon."""
+    bearers = defaultdict(set)
+    for naming in namings:
+        for _, name in naming.common_names:
+            bearers[fold(name)].add(naming.name)
+    return {name for name, names in bearers.items() if len(names) > 1}
+
+
+def candidates(session: Session, project: Project, naming: Naming, shared: set[str]) -> list[Taxon]:
+    """The project's taxa that it is, the surest first. More than one means that the project has one species twice."""
+
+    def meant(label: str) -> list[Taxon]:
+        return list(taxa.meanings(session, project, label, by_number=False))
+
+    def fits(taxon: Taxon) -> bool:
+        is_other = naming.gbif_key and taxon.gbif_key not in (None, naming.gbif_key)
+        return not is_other or nomenclature.same_species(taxon.name, naming.name)
+
+    key = naming.gbif_key or 0
+    found = meant(str(key) if key >= LEAST_SPECIES_KEY else f"gbif:{key}") if key else []
+    own = list(filter(fits, meant(naming.name)))
+    found += [] if found and len(own) > 1 else filter(None, [taxa.only(own, naming.name)])
+    found += [taxon for name in naming.synonyms for taxon in meant(name) if fits(taxon)]
+    if not found:
+        # The project's class may go by a common name.
+        names = [name for _, name in naming.common_names if fold(name) not in shared]
+        found = [one for name in names for one in meant(name) if fold(one.name) == fold(name) and _is_bare(one)]
+    return list(dict.fromkeys(found))
+
+
+def check(found: list[Taxon], naming: Naming) -> None:
+    """Raises if a checklist's row cannot be taken as it stands."""
+    if len(found) > 1:
+        names = " and ".join(repr(taxon.name) for taxon in found)
+        raise Invalid(f"by this row {names} are one species; `ratoon taxon merge` them, and import it again")
+    for taxon in found:
+        is_lowered = (taxon.toxicity, naming.toxicity) == ("toxic", "harmless")
+        if is_lowered or (taxon.sensitive and naming.sensitive is False):
+            flag = "toxic" if is_lowered else "sensitive"
+            raise Invalid(f"{taxon.name!r} is marked {flag}, which only `ratoon taxon set` takes back")
+
+
+def describe(session: Session, project: Project, taxon: Taxon, naming: Naming) -> None:
+    names = [name for name in (naming.name, *naming.synonyms) if not taxa.NUMBERED.fullmatch(fold(name))]
+    if taxon.name == str(naming.gbif_key) and names:
+        taxon.name, names = names[0], [taxon.name, *names]
+    known = {fold(name) for name in (taxon.name, *taxon.synonyms, *taxon.common_names, *taxon.names.values())}
+    new = [name for name in {fold(name): name for name in names}.values() if fold(name) not in known]
+    unclaimed = [name for name in new if set(taxa.meanings(session, project, name)) <= {taxon}]
+    taxon.synonyms = [*taxon.synonyms, *unclaimed]
+    taxon.names = {locale: name for locale, name in reversed(naming.common_names) if locale} | taxon.names
+    taxon.common_names = list(dict.fromkeys([*taxon.common_names, *(name for _, name in naming.common_names)]))
+    for field in ("genus", "family", "gbif_key"):
+        setattr(taxon, field, getattr(taxon, field) or getattr(naming, field))
+    if naming.toxicity == "toxic" or taxon.toxicity == "unknown":
+        taxon.toxicity = naming.toxicity or taxon.toxicity
+    taxon.sensitive = taxon.sensitive or bool(naming.sensitive)
+    taxa.index(session, taxon)
+
+
+def _is_bare(taxon: Taxon) -> bool:
+    return not (taxon.gbif_key or taxon.synonyms or taxon.genus)

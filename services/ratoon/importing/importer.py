@@ -1,0 +1,158 @@
+"""Runs an import. Running it again adds only what is missing, and fetches no photo twice.
+
+The source is read through once before anything is written, so a file that cannot be read changes nothing.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import bindparam, select
+
+from ratoon import guards, increments, ingest, jobs, projects, readiness, taxon_edits
+from ratoon.errors import Invalid
+from ratoon.importing import checklist, rehearsal
+from ratoon.importing.downloads import Downloader, NotFetched
+from ratoon.importing.entries import Entry, Item, Listed, Naming, Skipped
+from ratoon.importing.recorder import Recorder, url_hash
+from ratoon.importing.report import Report
+from ratoon.importing.sources import Source
+from ratoon.ingest import StoredPhoto
+from ratoon.objects import sha256
+from ratoon.stores import Stores
+from ratoon.tables import Observation
+from ratoon_edge.errors import PhotoError
+
+# Small enough that uploads never wait long for the project's lock.
+BATCH = 64
+# A project's first run follows an import by itself, once it seems that no other import or `ratoon train` will.
+FIRST_RUN_DELAY = timedelta(minutes=2)
+UNLABELLED = "it has no label, and is not in a folder named for its class; --unverified sends it to a curator"
+
+_STORED = select(Observation.sha256).where(Observation.project_id == bindparam("project")).limit(1)
+_BY = {name: _STORED.where(getattr(Observation, name) == bindparam("value")) for name in ("sha256", "url_hash")}
+
+Prepared = tuple[Entry, StoredPhoto] | Listed | Skipped
+
+
+@dataclass(frozen=True)
+class Options:
+    unverified: bool = False
+    # Writes nothing to the project, and fetches nothing.
+    dry_run: bool = False
+    # Requests a second to each host.
+    rate: float = 2.0
+
+
+def run(
+    stores: Stores,
+    name: str,
+    source: Source,
+    options: Options | None = None,
+    show: Callable[[str, int, int], None] = lambda *_: None,
+) -> Report:
+    options = options or Options()
+    with stores.database.read() as session:
+        project_id = projects.find(session, name).id
+    total, namings = 0, set[Naming]()
+    for item in source.items():
+        total += 1
+        if not isinstance(item, Skipped) and item.taxon and item.taxon.common_names:
+            namings.add(item.taxon)
+    if not total:
+        raise Invalid("there is nothing to import: no photo, and no row below a header")
+    recorder = Recorder(checklist.shared_names(namings), options.unverified)
+    recorder.report.columns = source.titles
+
+    with ExitStack() as stack:
+        stores = stack.enter_context(rehearsal.copy_of(stores, name)) if options.dry_run else stores
+        threads = stack.enter_context(ThreadPoolExecutor(2 * stores.config.threads))
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        downloader = stack.enter_context(closing(Downloader(options.rate)))
+
+        def prepare(item: Item) -> Prepared:
+            if not isinstance(item, Entry):
+                return item
+            if item.taxon is None and recorder.is_verified(item):
+                return Skipped(item.where, UNLABELLED)
+            try:
+                return item, _photo(stores, name, project_id, item, None if options.dry_run else downloader)
+            except (PhotoError, Invalid, NotFetched) as error:
+                return Skipped(item.where, str(error))
+
+        prepared, done = _ahead(threads, prepare, source.items()), 0
+        while batch := list(itertools.islice(prepared, BATCH)):
+            _record(stores, name, recorder, batch, options)
+            show("checking" if options.dry_run else "importing", done := done + len(batch), total)
+        _finish(stores, name, recorder, options)
+    return recorder.report
+
+
+def _ahead(threads: ThreadPoolExecutor, work: Callable[[Item], Prepared], items: Iterable[Item]) -> Iterator[Prepared]:
+    """In order, with the next batch under way while this one is recorded."""
+    waiting: deque[Future[Prepared]] = deque()
+    for item in items:
+        waiting.append(threads.submit(work, item))
+        if len(waiting) > BATCH:
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)
+
+
+def _photo(stores: Stores, name: str, project_id: int, entry: Entry, downloader: Downloader | None) -> StoredPhoto:
+    """With no downloader, nothing is stored, and a URL is taken on trust."""
+
+    def stored(column: str, value: str | None) -> str | None:
+        if value is None:
+            return None
+        with stores.database.read() as session:
+            return session.scalar(_BY[column], {"project": project_id, "value": value})
+
+    if digest := stored("sha256", entry.details.sha256) or stored("url_hash", url_hash(entry)):
+        return StoredPhoto(digest)
+    if not isinstance(entry.photo, str):
+        content = entry.photo()
+    elif downloader:
+        content = downloader.get(entry.photo)
+    else:
+        return StoredPhoto(sha256(entry.photo.encode()))
+    if stored("sha256", digest := sha256(content)):
+        return StoredPhoto(digest)
+    return ingest.store_photo(stores, name, content, digest) if downloader else ingest.examine(stores, content, digest)
+
+
+def _record(stores: Stores, name: str, recorder: Recorder, batch: list[Prepared], options: Options) -> None:
+    recorder.report.skipped += [one for one in batch if isinstance(one, Skipped)]
+    with stores.database.write() as session:
+        project, now = projects.find(session, name, lock=True), stores.clock()
+        photos = [one for one in batch if isinstance(one, tuple)]
+        rows = [one for one in batch if isinstance(one, Listed)]
+        is_flagging = rows or any(entry.taxon and entry.taxon.toxicity for entry, _ in photos)
+        were_dangerous = guards.dangerous(session, project) if is_flagging else None
+        for row in rows:
+            recorder.taxon(session, project, row)
+        recorder.photos(session, project, photos, now)
+        # In the same transaction as the flags, or an import that was cut off would never catch up on it.
+        if were_dangerous is not None and not options.dry_run:
+            taxon_edits.follow_up(session, project, were_dangerous, now)
+
+
+def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> None:
+    with stores.database.write() as session:
+        project, now = projects.find(session, name, lock=True), stores.clock()
+        if recorder.has_look_alikes:
+            were_dangerous = guards.dangerous(session, project)
+            recorder.pair_look_alikes(session, project)
+            if not options.dry_run:
+                taxon_edits.follow_up(session, project, were_dangerous, now)
+        if recorder.has_toxic and not recorder.report.skipped:
+            project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
+        # Sealed once, at the end, so that no run starts on the first few classes alone.
+        is_queued = increments.advance(session, project, now)
+        if recorder.report.imported and not (is_queued or project.version or readiness.needs(session, project)):
+            jobs.queue_run(session, project, now, "import").due_at = now + FIRST_RUN_DELAY
+    with stores.database.read() as session:
+        recorder.report.conclude(session, projects.find(session, name), recorder.unmatched)

@@ -1,0 +1,162 @@
+"""Writes an import's taxa and observations, a batch in each transaction, and keeps its report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from ratoon import contributors, ingest, splits, taxa, taxon_edits, verdicts
+from ratoon.errors import Invalid
+from ratoon.importing import checklist
+from ratoon.importing.entries import Entry, Listed, Naming, Skipped
+from ratoon.importing.report import Report
+from ratoon.ingest import StoredPhoto
+from ratoon.objects import sha256
+from ratoon.tables import Contributor, Observation, Project, State, Taxon
+from ratoon.text import fold
+
+
+class Recorder:
+    """Callers hold the project's lock."""
+
+    def __init__(self, shared_names: set[str], unverified: bool) -> None:
+        self.report, self.unmatched = Report(), Counter[str]()
+        # Whether a checklist's row has marked a species as toxic.
+        self.has_toxic = False
+        self._shared, self._unverified = shared_names, unverified
+        self._ids: dict[Naming, int] = {}
+        self._pairs: list[tuple[str, int, str]] = []
+
+    def taxon(self, session: Session, project: Project, row: Listed) -> None:
+        try:
+            found = checklist.candidates(session, project, row.taxon, self._shared)
+            checklist.check(found, row.taxon)
+            self._take(session, project, row.where, row.taxon, next(iter(found), None))
+            self.report.taxa += 1
+            self.has_toxic |= row.taxon.toxicity == "toxic"
+        except Invalid as error:
+            self.report.skipped.append(Skipped(row.where, str(error)))
+
+    def photos(
+        self, session: Session, project: Project, batch: Sequence[tuple[Entry, StoredPhoto]], now: datetime
+    ) -> None:
+        own = select(Observation).where(Observation.project_id == project.id)
+        stored = session.scalars(own.where(Observation.sha256.in_([photo.sha256 for _, photo in batch])))
+        known, arrivals = {one.sha256: one for one in stored}, []
+        for entry, photo in batch:
+            try:
+                if earlier := known.get(photo.sha256):
+                    self._again(session, project, entry, earlier, now)
+                else:
+                    arrivals.append(known.setdefault(photo.sha256, self._new(session, project, entry, photo, now)))
+            except Invalid as error:
+                self.report.skipped.append(Skipped(entry.where, str(error)))
+        splits.place(session, project, arrivals)
+
+    @property
+    def has_look_alikes(self) -> bool:
+        return bool(self._pairs)
+
+    def pair_look_alikes(self, session: Session, project: Project) -> None:
+        """Last, since a row may name a taxon that a later row describes."""
+        for where, taxon_id, name in self._pairs:
+            try:
+                other = self._resolved(session, project, where, Naming(name=name))
+                taxon_edits.pair(session, taxa.current(session, taxon_id), [other.id])
+            except Invalid as error:
+                self.report.skipped.append(Skipped(where, f"its look-alike is left out: {error}"))
+
+    def is_verified(self, entry: Entry) -> bool:
+        return entry.details.verified and not self._unverified
+
+    def _new(self, session: Session, project: Project, entry: Entry, photo: StoredPhoto, now: datetime) -> Observation:
+        entry.details.check_time(now)
+        contributor = None if self.is_verified(entry) else contributors.backlog(session, project)
+        taxon = self._verdict(session, project, entry) if contributor is None else self._known(session, project, entry)
+        label = taxon.name if taxon else entry.taxon.name if entry.taxon else None
+        observation = ingest.new(
+            project, photo, entry.details.model_copy(update={"label": label}), label, contributor, now
+        )
+        if entry.details.split:
+            observation.split = entry.details.split
+        _fill_in(observation, entry)
+        if contributor is None:
+            fit = entry.details.fit_to_train
+            verdicts.settle(session, project, observation, State.VERIFIED, now, taxon, "import", fit)
+        if label and (taxon is None or label in self.unmatched):
+            self.unmatched[label] += 1
+        self.report.imported += 1
+        self.report.unverified += contributor is not None
+        return observation
+
+    def _again(self, session: Session, project: Project, entry: Entry, earlier: Observation, now: datetime) -> None:
+        if earlier.erased:
+            raise Invalid("its contributor had this photo erased")
+        if not self.is_verified(entry):
+            self.report.duplicates += 1
+        elif earlier.state == State.PENDING:
+            taxon, fit = self._verdict(session, project, entry), entry.details.fit_to_train
+            verdicts.settle(session, project, earlier, State.VERIFIED, now, taxon, "import", fit)
+            self.report.imported += 1
+        elif earlier.taxon and earlier.taxon is not self._known(session, project, entry):
+            raise Invalid(f"the same photo is already in the project as {earlier.taxon.name!r}")
+        else:
+            self.report.duplicates += 1
+            if earlier.taxon:
+                self._verdict(session, project, entry)
+        if earlier.contributor_id is None or session.get_one(Contributor, earlier.contributor_id).is_backlog:
+            _fill_in(earlier, entry)
+
+    def _verdict(self, session: Session, project: Project, entry: Entry) -> Taxon:
+        assert entry.taxon
+        return self._resolved(session, project, entry.where, entry.taxon)
+
+    def _resolved(self, session: Session, project: Project, where: str, naming: Naming) -> Taxon:
+        if naming in self._ids:
+            return taxa.current(session, self._ids[naming])
+        found = checklist.candidates(session, project, naming, self._shared)
+        return self._take(session, project, where, naming, next(iter(found), None))
+
+    def _known(self, session: Session, project: Project, entry: Entry) -> Taxon | None:
+        """Changes no taxon. A name that several share is left to a curator."""
+        if entry.taxon in self._ids:
+            return taxa.current(session, self._ids[entry.taxon])
+        try:
+            return (
+                next(iter(checklist.candidates(session, project, entry.taxon, self._shared)), None)
+                if entry.taxon
+                else None
+            )
+        except Invalid:
+            return None
+
+    def _take(self, session: Session, project: Project, where: str, naming: Naming, taxon: Taxon | None) -> Taxon:
+        if taxon is None:
+            taxon = taxa.add(session, project, naming.name)
+            self.unmatched[taxon.name] += 0
+        if naming != Naming(name=naming.name):
+            checklist.describe(session, project, taxon, naming)
+        if fold(taxon.name) != fold(naming.name):
+            self.report.matched[naming.name] = taxon.name
+        self._ids[naming] = taxon.id
+        self._pairs += [(where, taxon.id, name) for name in naming.look_alikes]
+        return taxon
+
+
+def url_hash(entry: Entry) -> str | None:
+    """A URL may hold a secret, and be too long for an index."""
+    return sha256(entry.photo.encode()) if isinstance(entry.photo, str) else None
+
+
+def _fill_in(observation: Observation, entry: Entry) -> None:
+    """Adds what the observation lacks, so that a table can follow the folder that it describes."""
+    details = entry.details
+    given = {
+        name: getattr(details, name) for name in ("licence", "creator", "source", "domain", "latitude", "longitude")
+    }
+    given |= {"captured_at": details.captured_at and details.captured_at.isoformat(), "url_hash": url_hash(entry)}
+    for name, value in given.items():
+        if value is not None and getattr(observation, name) is None:
+            setattr(observation, name, value)

@@ -1,0 +1,101 @@
+"""Works out what a path holds, and reads it. A source can be read more than once, and is never held in memory."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ratoon.errors import Invalid
+from ratoon.importing import class_folders, columns, darwin_core, dates, rows, trees
+from ratoon.importing.darwin_core import Archive
+from ratoon.importing.dates import Order
+from ratoon.importing.entries import Item, Skipped
+from ratoon.importing.tables import Row, Table
+from ratoon.importing.trees import Tree
+
+TABLES = (".csv", ".tsv", ".tab")
+# A checklist of this name is read with the photos beside it.
+CHECKLIST = "taxa.csv"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the operator has said of a source, where it cannot say so itself."""
+
+    date_order: Order | None = None
+    # The title of the column for a field.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    locale: str = "en"
+
+
+@dataclass(frozen=True)
+class Source:
+    items: Callable[[], Iterator[Item]]
+    # The column that each field is read from.
+    titles: Mapping[str, str] = field(default_factory=dict)
+
+
+@contextmanager
+def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
+    reading = reading or Reading()
+    columns.check(reading.columns)
+    with ExitStack() as stack:
+        if not path.exists():
+            raise Invalid(f"there is no folder or file {path}")
+        if path.is_dir() or path.suffix.lower() == ".zip":
+            tree = trees.Folder(path) if path.is_dir() else stack.enter_context(trees.zipped(path))
+            yield _of_tree(tree, reading, stack)
+        elif path.suffix.lower() in (*TABLES, ".txt"):
+            tree = trees.Folder(path.parent)
+            table = Table(tree, path.name, reading.columns)
+            if not ("file" in table.columns or columns.names_taxa(table.columns)):
+                raise Invalid(
+                    f"{path.name} has no column of photos (file, url) or of names (label, scientific_name), as"
+                    f" {table.headed}; name them, as in --column file=TITLE --column label=TITLE"
+                )
+            yield Source(_of_rows(table, tree, reading), table.titles)
+        else:
+            raise Invalid(f"{path.name} is not a folder, a zip, or a CSV or TSV table; save a workbook as CSV UTF-8")
+
+
+def _of_tree(tree: Tree, reading: Reading, stack: ExitStack) -> Source:
+    top = tree.top()
+    parts = [_of_rows(Table(tree, CHECKLIST, {}), tree, reading)] if CHECKLIST in top else []
+    table: Table | Archive | None = None
+    if darwin_core.DESCRIPTOR in top:
+        table = stack.enter_context(darwin_core.opened(tree, reading.columns))
+        parts.append(_of_rows(table, tree, reading))
+    elif listing := _listing(tree, top, reading):
+        table = listing
+        parts += [_of_rows(listing, tree, reading), lambda: _unlisted(listing, tree)]
+    else:
+        class_folders.refuse_wrapper(tree)
+        parts.append(lambda: (one for one in class_folders.read(tree) if one.where != CHECKLIST))
+    return Source(lambda: (item for part in parts for item in part()), table.titles if table else {})
+
+
+def _listing(tree: Tree, top: list[str], reading: Reading) -> Table | None:
+    """The table that labels a tree's photos. Where there is one, folders such as `images` are not classes."""
+    found = {}
+    for name in (name for name in top if name.lower().endswith(TABLES) and name != CHECKLIST):
+        table = Table(tree, name, reading.columns) if tree.size(name) else None
+        if table and "file" in table.columns and columns.names_taxa(table.columns):
+            found[name] = table
+    if len(found) > 1:
+        raise Invalid(f"{' and '.join(found)} each label photos here; import the one that you mean by its own path")
+    return next(iter(found.values()), None)
+
+
+def _unlisted(table: Table, tree: Tree) -> Iterator[Skipped]:
+    listed = set()
+    for row in (row for row in table if isinstance(row, Row)):
+        with suppress(Invalid):
+            listed.add(hash(tree.find(rows.tidy(row.cells["file"]))))
+    for name in tree.walk():
+        if isinstance(name, str) and class_folders.is_photo(name) and hash(name) not in listed:
+            yield Skipped(trees.shown(name), "the table beside it does not list it")
+
+
+def _of_rows(table: Table | Archive, tree: Tree, reading: Reading) -> Callable[[], Iterator[Item]]:
+    order = reading.date_order or dates.order_of(rows.when(row.cells) for row in table if isinstance(row, Row))
+    return lambda: rows.read(table, tree, order, reading.locale)

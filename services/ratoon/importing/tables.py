@@ -1,0 +1,106 @@
+"""Reads a CSV or TSV file as spreadsheets save it: any of three separators, and anything above the header."""
+
+import contextlib
+import csv
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO
+
+from ratoon.errors import Invalid
+from ratoon.importing import columns
+from ratoon.importing.entries import Skipped
+from ratoon.importing.trees import Tree, shown
+
+SEPARATORS = ",;\t"
+# The header has to be within this many lines of the top.
+HEADER_LINES = 50
+LONGEST_LINE = 2**20
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    # By field. One that the table has no column for is absent.
+    cells: Mapping[str, str]
+
+
+class Table:
+    def __init__(self, tree: Tree, name: str, chosen: Mapping[str, str]) -> None:
+        self._tree, self._name = tree, name
+        with self._lines() as lines:
+            tried = [
+                (columns.match(header, chosen), header, number, separator)
+                for number, line in enumerate(itertools.islice(lines, HEADER_LINES), 1)
+                for separator in SEPARATORS
+                for header in _split(line, separator)
+            ]
+        if not tried:
+            raise Invalid(f"{shown(name)} is empty")
+        self.columns, self._header, self._start, self._separator = max(tried, key=lambda one: (len(one[0]), -one[2]))
+        for field in chosen.keys() - self.columns.keys():
+            raise Invalid(f"{shown(name)} has no column {chosen[field]!r}; {self.headed}")
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {field: self._header[position].strip() for field, position in self.columns.items()}
+
+    @property
+    def headed(self) -> str:
+        return f"line {self._start} reads {self._separator.join(self._header)!r:.200}"
+
+    def __iter__(self) -> Iterator[Row | Skipped]:
+        with self._lines() as lines:
+            for number, cells in _records(itertools.islice(enumerate(lines, 1), self._start, None), self._separator):
+                where = f"{shown(self._name)}, line {number}"
+                if isinstance(cells, csv.Error):
+                    yield Skipped(where, f"a quote is misplaced or never closed: {cells}")
+                elif any(cell.strip() for cell in cells[len(self._header) :]):
+                    counts = f"it has {len(cells)} cells, and the header {len(self._header)}"
+                    yield Skipped(where, f"{counts}; put quotes around a value that holds {self._separator!r}")
+                elif any(cell.strip() for cell in cells) and cells != self._header:
+                    cells += [""] * (len(self._header) - len(cells))
+                    yield Row(where, {field: cells[position] for field, position in self.columns.items()})
+
+    @contextmanager
+    def _lines(self) -> Iterator[Iterator[str]]:
+        with self._tree.open(self._name) as file:
+            try:
+                yield self._bounded(io.TextIOWrapper(file, "utf-8-sig", newline=""))
+            except UnicodeDecodeError as error:
+                raise Invalid(f'{shown(self._name)} is not UTF-8 text; save it as "CSV UTF-8"') from error
+
+    def _bounded(self, text: IO[str]) -> Iterator[str]:
+        while line := text.readline(LONGEST_LINE):
+            if len(line) == LONGEST_LINE:
+                raise Invalid(f"{shown(self._name)} has a line of over {LONGEST_LINE} characters")
+            yield line
+
+
+def _split(line: str, separator: str) -> Iterator[list[str]]:
+    with contextlib.suppress(csv.Error):
+        yield from csv.reader([line] if line.strip() else [], delimiter=separator, skipinitialspace=True)
+
+
+def _records(lines: Iterable[tuple[int, str]], separator: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
+    """A stray quote swallows the lines after it, so after an error those are read again."""
+    unread, again, taken = iter(lines), deque[tuple[int, str]](), list[tuple[int, str]]()
+
+    def feed() -> Iterator[str]:
+        while numbered := again.popleft() if again else next(unread, None):
+            taken.append(numbered)
+            yield numbered[1]
+
+    while True:
+        try:
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True):
+                yield taken[0][0], cells
+                taken.clear()
+            return
+        except csv.Error as error:
+            yield taken[0][0], error
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
