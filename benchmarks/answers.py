@@ -96,7 +96,7 @@ def main(photos, splits):
     with progress() as show:
         scored, others = divide(survey.survey(photos, show))
         for seed in range(splits):
-            rng = random.Random(seed)
+            rng = random.Random(f"split {seed}")
             left_out = rng.sample(sorted({file.label for file in others}), LEFT_OUT)
             files = [file for file in rng.sample(others, len(others)) if file.label not in left_out]
             with scratch_home(), Stores() as stores:

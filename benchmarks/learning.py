@@ -46,7 +46,7 @@ def main():
     seeds = [int(seed) for seed in arguments.seeds.split(",")]
     with progress() as show:
         found = runner.run(
-            arguments.photos,
+            [arguments.photos],
             ["auto", *BASELINES, CUMULATIVE],
             ks=[2],
             seeds=seeds,

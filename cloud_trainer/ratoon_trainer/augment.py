@@ -10,7 +10,6 @@ from torchvision.transforms.v2 import functional
 
 # Paper 1 says "minor colour jitter", and gives no strength.
 JITTER = 0.1
-SMALLEST_CROP = 0.35
 
 
 def flip_and_jitter(_: float, rng: random.Random, images: Tensor) -> Tensor:
@@ -22,13 +21,14 @@ def flip_and_jitter(_: float, rng: random.Random, images: Tensor) -> Tensor:
     return _each(images, one)
 
 
-def crop_and_flip(side: int, rng: random.Random, images: Tensor) -> Tensor:
+def crop_and_flip(side: int, smallest: float, turns: bool, rng: random.Random, images: Tensor) -> Tensor:
     def one(image: Tensor) -> Tensor:
         full = image.shape[-1]
-        area, stretch = rng.uniform(SMALLEST_CROP, 1), (4 / 3) ** rng.uniform(-1, 1)
+        area, stretch = rng.uniform(smallest, 1), (4 / 3) ** rng.uniform(-1, 1)
         height, width = (min(full, round(full * math.sqrt(area * ratio))) for ratio in (1 / stretch, stretch))
         top, left = rng.randint(0, full - height), rng.randint(0, full - width)
-        return _maybe_flip(functional.resized_crop(image, top, left, height, width, [side, side]), rng)
+        crop = _maybe_flip(functional.resized_crop(image, top, left, height, width, [side, side]), rng)
+        return crop.rot90(rng.randrange(4), (-2, -1)) if turns else crop
 
     return _each(images, one)
 

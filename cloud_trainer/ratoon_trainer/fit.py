@@ -37,6 +37,8 @@ class Lesson:
     # The share of each group's learning rate to use, by how far the run is.
     schedule: Callable[[float], float] = lambda _: 1.0
     early_stop: EarlyStop | None = None
+    # Takes how far the run is, and how far its epoch.
+    before_step: Callable[[float, float], None] = lambda run, epoch: None
 
 
 class _Pace:
@@ -52,25 +54,31 @@ class _Pace:
         return min(max(self.done / self._steps, (time.monotonic() - self._start) / self._seconds), 1.0)
 
 
-def fit(module: nn.Module, optimiser: torch.optim.Optimizer, lesson: Lesson, loader: Loader, pool: Pool) -> None:
+def fit(
+    module: nn.Module, optimisers: Sequence[torch.optim.Optimizer], lesson: Lesson, loader: Loader, pool: Pool
+) -> None:
     """Call within `hardware.accelerated`."""
     scaler = torch.amp.GradScaler(enabled=device().type == "cuda")
-    rates = [group["lr"] for group in optimiser.param_groups]
+    rates = [(group, group["lr"]) for optimiser in optimisers for group in optimiser.param_groups]
     pace = _Pace(sum(len(epoch) for epoch in lesson.epochs), pool.deadline)
     lowest, best, waited = math.inf, None, 0
     for number, epoch in enumerate(lesson.epochs):
         module.train()
         total = torch.zeros((), device=device())
-        for batch in loader.batches(_orders(lesson, number, pace)):
+        for step, batch in enumerate(loader.batches(_orders(lesson, number, pace))):
             pool.photos.progress("training", round(1000 * pace()), 1000)
-            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            lesson.before_step(pace(), step / (len(epoch) - 1) if len(epoch) > 1 else 1.0)
+            for group, rate in rates:
                 group["lr"] = rate * lesson.schedule(pace())
             with mixed_precision():
                 loss = lesson.loss(batch)
             scaler.scale(loss).backward()
-            scaler.step(optimiser)
+            for optimiser in optimisers:
+                # The scaler refuses an optimiser none of whose weights took part.
+                if any(one.grad is not None for group in optimiser.param_groups for one in group["params"]):
+                    scaler.step(optimiser)
+                optimiser.zero_grad()
             scaler.update()
-            optimiser.zero_grad()
             total += loss.detach()
             pace.done += 1
         module.eval()

@@ -43,6 +43,19 @@ class Evidence:
     # Names that an adopted incumbent knows, and that the candidate has no photos of.
     dropped: Sequence[str] = ()
     was_reverted: bool = False
+    # The taxa that the candidate adds, and its bytes.
+    added: Sequence[int] = ()
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the classes, on their own holdout photos. Accuracies are None where there are none."""
+
+    classes: int
+    photos: int
+    top1: float | None
+    incumbent_top1: float | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,8 @@ class Verdict(Accuracy):
     incumbent_top1: float | None
     best_version: int | None
     best_top1: float | None
+    old_classes: Part
+    new_classes: Part
     checks: list[Check]
     # `[taxon, photos]` for the largest net changes, and `[taxon, taken for, photos]` for the commonest errors.
     improved: list[list[int]]
@@ -81,6 +96,7 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     top1 = {version: float(mask.mean()) for version, mask in right.items()}
     incumbent = max(top1, default=0)
     best = max(top1, key=lambda version: (top1[version], version), default=0)
+    old, new = (np.isin(evidence.truth, taxa) for taxa in (evidence.known, evidence.added))
     if incumbent:
         rival, tolerance = (best, settings.gate_tolerance) if settings.gate_rule == "near_best" else (incumbent, 0)
         pair = (ours, right[incumbent])
@@ -91,8 +107,13 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
             _no_loss("rare", _of_rarer_classes(evidence), *pair),
             _no_loss("field", evidence.field, *pair),
         ]
+        if evidence.added:
+            checks.append(_no_loss("old", old, *pair, MIN_ESTABLISHED, settings.gate_old_class_loss))
     else:
         checks = [_beats_chance(ours, evidence.truth)]
+    if budget := settings.size_budget_mb:
+        detail = f"the file has {evidence.size / 1e6:.2f} MB, and size_budget_mb is {budget:g}"
+        checks.append(Check("size", "passed" if evidence.size <= budget * 1e6 else "failed", detail))
     if evidence.dropped:
         detail = (
             f"it lacks {len(evidence.dropped)} classes that the adopted model knows, such as {evidence.dropped[0]!r}"
@@ -117,11 +138,18 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
         incumbent_top1=top1.get(incumbent),
         best_version=best or None,
         best_top1=top1.get(best),
+        old_classes=_part(evidence.known, old, ours, right.get(incumbent)),
+        new_classes=_part(evidence.added, new, ours, right.get(incumbent)),
         checks=checks,
         improved=[[taxon, photos] for taxon, photos in (gained - lost).most_common(SHOWN)],
         regressed=[[taxon, photos] for taxon, photos in (lost - gained).most_common(SHOWN)],
         confused=[[*pair, photos] for pair, photos in errors.most_common(SHOWN)],
     )
+
+
+def _part(taxa: Sequence[int], among: Mask, ours: Mask, theirs: Mask | None) -> Part:
+    top1, before = (float(one[among].mean()) if one is not None and among.any() else None for one in (ours, theirs))
+    return Part(len(set(taxa)), int(among.sum()), top1, before)
 
 
 def _beats_chance(ours: Mask, truth: NDArray[np.int64]) -> Check:
@@ -155,7 +183,7 @@ def _compare(ours: Mask, theirs: Mask) -> tuple[int, int, bool]:
 
 
 def _best_known(evidence: Evidence) -> NDArray[np.int64]:
-    """The candidate's best answer among the incumbent's classes. New ones take some photos, and top-1 judges that."""
+    """The candidate's best answer among the incumbent's classes. New ones take some photos, and `old` judges that."""
     ranked = evidence.candidate.ranked
     return np.asarray(ranked[np.arange(len(ranked)), np.isin(ranked, evidence.known).argmax(axis=1)])
 

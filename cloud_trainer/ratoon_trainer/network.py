@@ -1,7 +1,12 @@
-"""A network is a timm encoder from pixels to features, plus a linear head."""
+"""A network is a timm encoder from pixels to features, plus a linear head.
 
+After `expand`, an encoder also has earlier, frozen backbones, and any of them may be pruned. Its weights tell which.
+"""
+
+import copy
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import Any, Self, TypeGuard
 
 import safetensors.torch
 import timm
@@ -10,8 +15,10 @@ from torch import Tensor, nn
 
 from ratoon.errors import Invalid, Unavailable
 from ratoon.settings import Settings
-from ratoon_trainer import meter
+from ratoon_trainer import meter, pruning
+from ratoon_trainer.batches import Batch
 from ratoon_trainer.candidate import Candidate, Head, Spec
+from ratoon_trainer.hardware import mixed_precision
 
 
 class Encoder(nn.Module):
@@ -31,19 +38,36 @@ class Encoder(nn.Module):
             options["img_size"] = spec.image_size
         backbone: Any = timm.create_model(spec.backbone, **options)
         self.backbone = backbone
-        self.width = int(backbone.head_hidden_size)
+        self.earlier = nn.ModuleList()
+        self.backbone_width = int(backbone.head_hidden_size)
         config = backbone.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
         self.register_buffer("gain", 1 / (255 * torch.tensor(config["std"])))
 
+    @property
+    def width(self) -> int:
+        return self.backbone_width * (1 + len(self.earlier))
+
+    def expand(self) -> None:
+        """Freezes a copy of the backbone, batch statistics included. Its features come before the backbone's own."""
+        self.earlier.append(copy.deepcopy(self.backbone).requires_grad_(False).eval())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.earlier.eval()
+        return self
+
     def forward(self, image: Tensor) -> Tensor:
         if not torch.compiler.is_exporting():
-            meter.passes[self.name, image.shape[1]] += len(image) * (3 if torch.is_grad_enabled() else 1)
+            meter.passes[self.name, image.shape[1]] += len(image) * (
+                len(self.earlier) + (3 if torch.is_grad_enabled() else 1)
+            )
         # A row at a time: broadcast over three channels, these two steps take a third of a whole inference.
         mean, gain = (value.repeat(image.shape[2], 1) for value in (self.mean, self.gain))
         # The permuted tensor is already channels-last in memory, which is what convolutions run fastest on.
-        features: Tensor = self.backbone(((image - mean) * gain).permute(0, 3, 1, 2))
-        return features
+        pixels = ((image - mean) * gain).permute(0, 3, 1, 2)
+        features: list[Tensor] = [backbone(pixels) for backbone in (*self.earlier, self.backbone)]
+        return torch.cat(features, dim=1) if self.earlier else features[0]
 
 
 class Network(nn.Module):
@@ -55,6 +79,14 @@ class Network(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         logits: Tensor = self.head(self.encoder(image))
         return logits
+
+    def expand(self) -> None:
+        """Paper 2, equations 5 and 6: the head keeps its weights on the old features, and is random on the new."""
+        self.encoder.expand()
+        old, self.head = self.head, nn.Linear(self.encoder.width, self.head.out_features)
+        with torch.no_grad():
+            self.head.weight[:, : old.in_features] = old.weight
+            self.head.bias.copy_(old.bias)
 
     def inherit(self, head: Head) -> None:
         """Takes over an earlier head. Classes that are new keep their random start."""
@@ -98,13 +130,29 @@ def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") 
 
 
 def restore(spec: Spec, weights: bytes) -> Encoder:
-    encoder = Encoder(spec)
-    encoder.load_state_dict(safetensors.torch.load(weights))
+    encoder, state = Encoder(spec), safetensors.torch.load(weights)
+    for _ in {name.split(".")[1] for name in state if name.startswith("earlier.")}:
+        encoder.expand()
+    pruning.load(encoder, state)
     return encoder
 
 
-def serialise(encoder: Encoder) -> bytes:
-    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in encoder.state_dict().items()})
+def serialise(module: nn.Module) -> bytes:
+    return safetensors.torch.save({name: value.cpu().contiguous() for name, value in module.state_dict().items()})
+
+
+@torch.no_grad()
+def settle(module: nn.Module, batches: Iterable[Batch]) -> None:
+    """Takes the batch statistics of the layers that train again, on these photos and the final weights."""
+    for layer in module.train().modules():
+        if isinstance(layer, nn.BatchNorm2d) and layer.training:
+            layer.reset_running_stats()
+            layer.momentum = None
+    with mixed_precision():
+        for batch in batches:
+            if len(batch.samples) > 1:
+                module(batch.images)
+    module.eval()
 
 
 def _config(name: str) -> Any:

@@ -7,15 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ratoon_trainer import recipe
 from ratoon_trainer.batches import Batch
 from ratoon_trainer.hardware import mixed_precision
 from ratoon_trainer.network import Encoder
 
-# Stages up to this stride see edges and textures, which need no adapting, and cost the most to train.
-FROZEN_STRIDE = 8
-DISTILLATION_WEIGHT = 4.0
-# A teacher that gets nearly every label right has more to teach than the labels have.
-TRUSTED_TEACHER, LIGHT_LABELS, HEAVY_LABELS = 0.95, 0.3, 1.5
 LOGIT_SCALE, LABEL_SMOOTHING = 16.0, 0.1
 RIDGE, PROJECTION_SPREAD = 0.5, 0.02
 
@@ -23,17 +19,17 @@ RIDGE, PROJECTION_SPREAD = 0.5, 0.02
 class Student(nn.Module):
     """Projects its features onto the teacher's embedding, and classifies there against class prototypes."""
 
-    def __init__(self, encoder: Encoder, wanted: Tensor, targets: Tensor, classes: int) -> None:
+    def __init__(self, encoder: Encoder, wanted: Tensor, targets: Tensor, classes: int, passes: float) -> None:
         """`wanted` is the teacher's embedding of each photo, of length 1."""
         super().__init__()
         sums = torch.zeros(classes, wanted.shape[1]).index_add(0, targets, wanted)
         prototypes = functional.normalize(sums + 1e-4 * torch.randn_like(sums))
         agreement = ((wanted[:4096] @ prototypes.T).argmax(dim=1) == targets[:4096]).float().mean()
-        self._label_weight = LIGHT_LABELS if agreement >= TRUSTED_TEACHER else HEAVY_LABELS
+        self.recipe = recipe.choose(float(agreement), passes)
         self.encoder = encoder
         self.projection = nn.Linear(encoder.width, prototypes.shape[1])
         self.prototypes = nn.Parameter(prototypes)
-        self._frozen = _early_layers(encoder)
+        self._frozen = _early_layers(encoder, self.recipe.frozen_stride)
         for layer in self._frozen:
             layer.requires_grad_(False)
 
@@ -44,10 +40,11 @@ class Student(nn.Module):
         return self
 
     def loss(self, batch: Batch, wanted: Tensor) -> Tensor:
-        embedding = functional.normalize(self.projection(self.encoder(batch.images)).float())
+        embedding: Tensor = self(batch.images)
         logits = LOGIT_SCALE * embedding @ functional.normalize(self.prototypes).T
         labels = functional.cross_entropy(logits, batch.targets, label_smoothing=LABEL_SMOOTHING)
-        return DISTILLATION_WEIGHT * (1 - (embedding * wanted).sum(dim=1)).mean() + self._label_weight * labels
+        distance = (1 - (embedding * wanted).sum(dim=1)).mean()
+        return self.recipe.distillation_weight * distance + self.recipe.label_weight * labels
 
     @torch.no_grad()
     def aim(self, batches: Iterable[Batch], wanted: Tensor) -> None:
@@ -63,24 +60,13 @@ class Student(nn.Module):
         self.projection.weight.copy_(weight * PROJECTION_SPREAD / (weight.std() + 1e-12))
         self.projection.bias.copy_(-self.projection.weight @ centre)
 
-    @torch.no_grad()
-    def settle(self, batches: Iterable[Batch]) -> None:
-        """Recomputes batch statistics on whole photos at the export size, as training saw only small crops."""
-        self.train()
-        for layer in self.modules():
-            if isinstance(layer, nn.BatchNorm2d) and layer.training:
-                layer.reset_running_stats()
-                layer.momentum = None
-        with mixed_precision():
-            for batch in batches:
-                if len(batch.samples) > 1:
-                    self.encoder(batch.images)
-        self.eval()
+    def forward(self, images: Tensor) -> Tensor:
+        return functional.normalize(self.projection(self.encoder(images)).float())
 
 
-def _early_layers(encoder: Encoder) -> list[nn.Module]:
+def _early_layers(encoder: Encoder, stride: int) -> list[nn.Module]:
     stages = getattr(encoder.backbone, "feature_info", [])
-    early = [stage["module"] for stage in stages if stage["reduction"] <= FROZEN_STRIDE]
+    early = [stage["module"] for stage in stages if stage["reduction"] <= stride]
     if len(early) in (0, len(stages)):
         return []
     leaves = [(name, layer) for name, layer in encoder.backbone.named_modules() if list(layer.parameters(False))]

@@ -12,7 +12,7 @@ from ratoon_trainer.inference import outputs
 from ratoon_trainer.pool import Photos, Sample
 
 # Of photos of known species: the share whose shortlist may miss the truth, and the share that may be called unknown.
-MISSED, CALLED_UNKNOWN = 0.05, 0.07
+MISSED, CALLED_UNKNOWN = 0.05, 0.085
 # An accurate model needs only its best class to reach the coverage, but a rival this likely is always listed.
 ALWAYS_LISTED = 0.15
 MAX_PHOTOS = 2000

@@ -10,8 +10,18 @@ from ratoon import licences
 from ratoon.errors import Invalid, checked
 from ratoon.text import Text
 
-StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf"]
+StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf", "ewc", "expand"]
 Licence = Annotated[Text, Field(pattern=r"[^\W_]"), AfterValidator(licences.spelt)]
+
+
+# `preset=NAME` stands for several settings. Paper 2's are its table 3 and section 3.1.
+PRESETS = {
+    "paper2": {
+        "optimiser": "sgd",
+        **{"learning_rate": 0.01, "base_schedule": "steps", "batch_size": 32, "base_epochs": 60},
+        **{"update_learning_rate": 0.001, "update_batch_size": 16, "update_epochs": 60, "patience": 60},
+    }
+}
 
 
 def _split(value: object) -> object:
@@ -65,6 +75,11 @@ class Settings(BaseModel):
         0.01, ge=0, le=1, description="Top-1 that a candidate may lose to the best release (0.01 is a point)"
     )
 
+    gate_old_class_loss: float = Field(
+        0.05, ge=0, le=1, description="Top-1 that a candidate with new classes may lose on the old ones"
+    )
+    size_budget_mb: float | None = Field(None, gt=0, description="The gate refuses an artifact of more megabytes")
+
     rollout_stages: Annotated[
         list[Annotated[int, Field(ge=1, le=99)]], BeforeValidator(_split), AfterValidator(sorted)
     ] = Field([5, 25], max_length=20, description="Percentages of the fleet that get a release in turn, before all do")
@@ -116,15 +131,30 @@ class Settings(BaseModel):
     )
     base_epochs: int = Field(8, ge=1, description="Gradient strategies: epochs of the first run")
     update_epochs: int = Field(3, ge=1, description="Gradient strategies: epochs of each later run")
-    learning_rate: float = Field(1e-4, gt=0, description="Gradient strategies: Adam's learning rate")
+    learning_rate: float = Field(1e-4, gt=0, description="Gradient strategies: the learning rate")
+    update_learning_rate: float | None = Field(
+        None, gt=0, description="Gradient strategies: after the first run, if another"
+    )
+    optimiser: Literal["adam", "sgd"] = Field(
+        "adam", description="Gradient strategies: `sgd` has momentum 0.5 and weight decay 0.0005"
+    )
+    base_schedule: Literal["constant", "steps"] = Field(
+        "constant", description="Gradient strategies: `steps` cuts the first run's rate tenfold at 3, 4 and 5 sixths"
+    )
     batch_size: int = Field(16, ge=2, le=4096, description="Gradient strategies: photos in a step")
+    update_batch_size: int | None = Field(
+        None, ge=2, le=4096, description="Gradient strategies: after the first run, if another"
+    )
     patience: int = Field(2, ge=1, description="Gradient strategies: epochs without a lower loss before stopping")
     base_stops_on: Literal["calibration", "training"] = Field(
         "calibration", description="Gradient strategies: the loss that stops the first run early"
     )
-    replay_per_class: int = Field(10, ge=1, description="`replay`: photos of each class in the reservoir")
+    replay_per_class: int = Field(10, ge=1, description="`replay` and `expand`: photos of each class in the reservoir")
     lwf_alpha: float = Field(0.7, ge=0, le=1, description="`lwf`: weight of the distillation loss")
     lwf_temperature: float = Field(2, gt=0, description="`lwf`: temperature of the distillation loss")
+    ewc_weight: float = Field(1000, ge=0, description="`ewc` and `expand`: weight of the Fisher penalty")
+    expand_auxiliary: float = Field(1, ge=0, description="`expand`: weight of the auxiliary loss")
+    expand_keep: float = Field(0.7, gt=0, le=1, description="`expand`: share of a new extractor's channels to aim for")
 
     @model_validator(mode="after")
     def _weights_are_no_pickle(self) -> Self:
@@ -134,7 +164,12 @@ class Settings(BaseModel):
         return self
 
     def changed(self, changes: Mapping[str, object]) -> Self:
+        changes = dict(changes)
+        if (preset := changes.pop("preset", None)) is not None:
+            if str(preset) not in PRESETS:
+                raise Invalid(f"there is no preset {preset!r}; the presets are {', '.join(PRESETS)}")
+            changes = PRESETS[str(preset)] | changes
         for name in changes.keys() - type(self).model_fields.keys():
             close = difflib.get_close_matches(name, type(self).model_fields, n=1)
             raise Invalid(f"there is no setting {name!r}" + (f"; did you mean {close[0]}?" if close else ""))
-        return checked(type(self), self.model_dump() | dict(changes))
+        return checked(type(self), self.model_dump() | changes)

@@ -19,6 +19,8 @@ from ratoon_edge.errors import PhotoError
 class LabelledFile:
     path: Path
     label: str
+    # Which of the surveyed folders it is in.
+    root: int = 0
 
     def read(self) -> bytes:
         return self.path.read_bytes()
@@ -32,14 +34,17 @@ class Survey:
     skipped: list[Skipped]
 
 
-def survey(root: Path, show: Callable[[str, int, int], None] = lambda *_: None) -> Survey:
-    if not root.is_dir():
+def survey(roots: Path | Sequence[Path], show: Callable[[str, int, int], None] = lambda *_: None) -> Survey:
+    roots = [roots] if isinstance(roots, Path) else roots
+    for root in (root for root in roots if not root.is_dir()):
         raise Invalid(f"{root} is not a folder; give one that holds a folder of photos for each class")
-    class_folders.refuse_wrapper(tree := Folder(root))
-    names, found = list(tree.walk()), Survey({}, {}, [])
-    by_hash: dict[str, str] = {}
+    trees = [Folder(root) for root in roots]
+    for tree in trees:
+        class_folders.refuse_wrapper(tree)
+    names, found = [(index, name) for index, tree in enumerate(trees) for name in tree.walk()], Survey({}, {}, [])
+    by_hash: dict[str, tuple[int, str]] = {}
     by_band: dict[int, list[tuple[LabelledFile, bytes]]] = defaultdict(list)
-    for done, name in enumerate(names):
+    for done, (index, name) in enumerate(names):
         show("reading the photos", done, len(names))
         if isinstance(name, Skipped):
             found.skipped.append(name)
@@ -47,13 +52,13 @@ def survey(root: Path, show: Callable[[str, int, int], None] = lambda *_: None) 
         try:
             if (taxon := class_folders.naming(name)) is None:
                 raise Invalid("it is not in a folder named for its class")
-            print_ = fingerprints.fingerprint(photo := tree.photo(name))
-            if (first := by_hash.setdefault(digest := sha256(photo), name)) != name:
-                raise Invalid(f"it is a copy of {shown(first)}")
+            print_ = fingerprints.fingerprint(photo := trees[index].photo(name))
+            if (first := by_hash.setdefault(digest := sha256(photo), (index, name))) != (index, name):
+                raise Invalid(f"it is a copy of {shown(first[1])}")
         except (PhotoError, Invalid) as error:
             found.skipped.append(Skipped(shown(name), str(error)))
             continue
-        found.hashes[file := LabelledFile(root / name, taxon.name)] = digest
+        found.hashes[file := LabelledFile(roots[index] / name, taxon.name, index)] = digest
         if print_ is None:
             continue
         for band in fingerprints.bands(print_):
@@ -62,7 +67,7 @@ def survey(root: Path, show: Callable[[str, int, int], None] = lambda *_: None) 
                 found.twins.setdefault(other, set()).add(file)
             by_band[band].append((file, print_))
     if not found.hashes:
-        raise Invalid(f"{root} has no class folders with photos; expected CLASS/photo.jpg under it")
+        raise Invalid(f"{roots[0]} has no class folders with photos; expected CLASS/photo.jpg under it")
     return found
 
 

@@ -109,3 +109,12 @@ def test_only_a_new_confident_unwarned_miss_of_a_toxic_species_holds(how, incumb
 
 def test_a_candidate_may_not_drop_what_an_adopted_model_knows():
     assert "'yam'" in verdict(first(200), [first(100)], dropped=["yam"]).reasons[0]
+
+
+@pytest.mark.parametrize(("lost", "passed"), [(4, True), (20, False)])
+def test_a_candidate_may_not_win_on_new_classes_by_losing_the_old(lost, passed):
+    is_old = TRUTH < 2
+    ours = answers(~(is_old & first(2 * lost)), instead=3)
+    found = verdict(ours, [is_old], known=[0, 1], added=[2, 3])
+    assert (found.passed, found.top1 > found.incumbent_top1, outcomes(found)["top1"]) == (passed, True, "passed")
+    assert (found.old_classes.top1, found.old_classes.incumbent_top1, found.new_classes.top1) == (1 - lost / 100, 1, 1)

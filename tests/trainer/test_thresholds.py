@@ -15,11 +15,11 @@ def test_the_bounds_hold_for_new_photos(photos):
     rng = np.random.default_rng(photos)
     fitted = [thresholds.from_scores(rng.random(photos), rng.random(photos)) for _ in range(3000)]
     assert 0.04 < np.mean([one.shortlist for one in fitted]) < 0.052
-    assert 0.045 < np.mean([one.unknown for one in fitted]) < 0.072
+    assert 0.045 < np.mean([one.unknown for one in fitted]) < 0.087
 
 
 def test_too_few_photos_promise_nothing():
-    assert thresholds.from_scores(np.full(13, 0.001), np.full(13, 0.9)) == Thresholds()
+    assert thresholds.from_scores(np.full(10, 0.001), np.full(10, 0.9)) == Thresholds()
 
 
 def test_the_calibration_error_by_hand():

@@ -9,6 +9,7 @@ import typer
 
 from ratoon_cli import overrides
 from ratoon_cli.terminal import AsJson, note, print_json, print_table, progress
+from ratoon_edge.errors import RatoonError
 
 app = typer.Typer()
 
@@ -17,7 +18,10 @@ CONVERGED_EPOCHS = 40
 
 @app.command()
 def experiment(
-    path: Annotated[Path, typer.Argument(help="A folder that holds a folder of photos for each class.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Class folders. Several are tasks, in order.")],
+    tasks: Annotated[
+        int | None, typer.Option(min=2, max=1000, help="Cut one PATH's classes into this many tasks.")
+    ] = None,
     strategy: Annotated[
         str, typer.Option(help="Strategies, with commas between. `replay:replay_per_class=5` changes one alone.")
     ] = "auto,naive,replay,lwf",
@@ -35,7 +39,7 @@ def experiment(
         bool, typer.Option("--converged-base", help="Train their base for up to 40 epochs, stopping on training loss.")
     ] = False,
     full_data: Annotated[
-        bool, typer.Option("--full-data", help="Add one model trained on all photos at once.")
+        bool, typer.Option("--full-data", help="Add `joint`: one model trained on all photos at once.")
     ] = False,
     setting: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="For every strategy.")
@@ -44,29 +48,41 @@ def experiment(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: a folder in RATOON_HOME.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare strategies on your photos, under paper 1's protocol. Run it again to resume."""
+    """Compare strategies on your photos, as they gain photos or whole tasks. Run it again to resume."""
     from ratoon.config import load_config
     from ratoon.objects import sha256
     from ratoon_trainer.experiment import report, runner, summary
     from ratoon_trainer.experiment.protocol import Protocol
+    from ratoon_trainer.experiment.tasks import Tasks
 
     config = load_config()
-    names = list(dict.fromkeys([name.strip() for name in strategy.split(",")] + [runner.FULL_DATA] * full_data))
+    names = list(dict.fromkeys([name.strip() for name in strategy.split(",")] + [runner.JOINT] * full_data))
     shared: dict[str, object] = {"data_policy": "since_release"} if cumulative else {}
     shared |= {"base_epochs": CONVERGED_EPOCHS, "base_stops_on": "training"} if converged_base else {}
     shared |= overrides.parse(setting or [])
-    schedule = Protocol(
+    schedule: Protocol | Tasks = Protocol(
         base_photos=base_photos,
         evaluation_photos=evaluation_photos,
         increments=increments,
         increment_photos=increment_photos,
     )
-    asked = sha256(repr((path.resolve(), names, k, seeds, schedule, shared)).encode())[:8]
-    folder = output or config.home / "experiments" / f"{path.resolve().name}-{asked}"
+    paths = [path.resolve() for path in paths]
+    if tasks and len(paths) > 1:
+        raise RatoonError(
+            "--tasks cuts one PATH into tasks, and several PATHs are tasks already; give one or the other"
+        )
+    if tasks or len(paths) > 1:
+        schedule = (
+            Tasks([f"task {n + 1}" for n in range(tasks)], are_cut=True)
+            if tasks
+            else Tasks([one.name for one in paths])
+        )
+    asked = sha256(repr((paths, names, k, seeds, schedule, shared)).encode())[:8]
+    folder = output or config.home / "experiments" / f"{paths[0].name}-{asked}"
     steps = folder / f".steps-{asked}"
     with progress() as show:
         found = runner.run(
-            path,
+            paths,
             names,
             ks=overrides.numbers("--k", k),
             seeds=overrides.numbers("--seeds", seeds),
@@ -86,20 +102,13 @@ def experiment(
     if as_json:
         print_json(found | {"report": str(folder / "report.html")})
         return
+    shares = {"mean_accuracy": "mean over tasks"} if found["tasks"] else {"base": "base top-1"}
+    shares |= {"final": "final top-1", "mean_forgetting": "mean forgetting", "final_forgetting": "final forgetting"}
     print_table(
-        [
-            "strategy",
-            "K",
-            "base top-1",
-            "final top-1",
-            "mean forgetting",
-            "final forgetting",
-            "base CPU s",
-            "update CPU s",
-        ],
+        ["strategy", "K", *shares.values(), "base CPU s", "update CPU s"],
         [
             [row["strategy"], row["k"]]
-            + [summary.describe(row[figure]) for figure in ("base", "final", "mean_forgetting", "final_forgetting")]
+            + [summary.describe(row[figure]) for figure in shares]
             + [f"{row[figure]['mean']:.1f}" for figure in ("base_cpu_s", "update_cpu_s")]
             for row in found["summary"]
         ],

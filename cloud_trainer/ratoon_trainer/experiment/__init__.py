@@ -1,1 +1,1 @@
-"""Compares strategies offline under paper 1's protocol, with the service's own strategy and export code."""
+"""Compares strategies offline under the papers' protocols, with the service's own strategy and export code."""

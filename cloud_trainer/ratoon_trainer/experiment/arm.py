@@ -25,7 +25,7 @@ from ratoon_trainer.candidate import Candidate, Spec
 from ratoon_trainer.experiment.protocol import Division, Photo
 from ratoon_trainer.experiment.step import Cost, Step
 from ratoon_trainer.export.patch import diff
-from ratoon_trainer.network import Encoder
+from ratoon_trainer.network import Encoder, restore
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample
 from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import strategy_for
@@ -34,7 +34,10 @@ from ratoon_trainer.strategies.naive import Naive
 from ratoon_trainer.task import TASKS
 
 # Settings that only updates read.
-UPDATE_ONLY = {"strategy", "k", "data_policy", "update_epochs", "replay_per_class", "lwf_alpha", "lwf_temperature"}
+UPDATE_ONLY = {"strategy", "k", "data_policy", "replay_per_class", "lwf_alpha", "lwf_temperature", "ewc_weight"}
+UPDATE_ONLY |= {"update_epochs", "update_learning_rate", "update_batch_size", "expand_auxiliary"}
+# Their first run is plain training.
+SHARE_A_BASE = ("naive", "replay", "lwf", "ewc")
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,11 @@ class Arm:
     settings: Settings
     division: Division
     folder: Path
-    # The full-data baseline: one base run on every training photo.
+    # Joint training: one base run on every training photo.
     sees_all: bool = False
 
     def base_settings(self) -> Settings:
-        """The paper's strategies all start from the same checkpoint: naive's."""
-        if not isinstance(strategy_for(self.settings), Naive):
+        if self.settings.strategy not in SHARE_A_BASE:
             return self.settings
         return Settings(**self.settings.model_dump(exclude=UPDATE_ONLY), strategy="naive")
 
@@ -91,7 +93,7 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     since = before.increment if before else -1
     samples = [Sample(p.sha256, p.target, fresh=p.increment > since, latest=p.increment == increment) for p in train]
     deadline = time.monotonic() + 60 * (settings.time_budget_minutes or math.inf)
-    pool = Pool(samples, [], len(arm.division.labels), _photos(train, threads, report), shelf, deadline)
+    pool = Pool(samples, [], len(arm.division.classes(increment)), _photos(train, threads, report), shelf, deadline)
     previous, last_deep = (Candidate(shelf, before.parts), before.last_deep) if before else (None, None)
     strategy, task = strategy_for(settings), TASKS[settings.task]
 
@@ -110,7 +112,7 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     if before and not isinstance(strategy, Naive):
         sent = sum(len(diff(*pair)) for pair in itertools.pairwise([shelf.get(before.artifact), *artifacts]))
 
-    evaluation = arm.division.evaluation
+    evaluation = arm.division.scored(increment)
     truth = np.array([photo.target for photo in evaluation])
     with measured() as scoring:
         (answers,) = ask([artifact], _photos(evaluation, threads, report), [photo.sha256 for photo in evaluation])
@@ -124,8 +126,10 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
         scoring_cpu_s=scoring.cpu_s,
         artifact=shelf.put(artifact),
         artifact_bytes=len(artifact),
+        parameters=_parameters(candidate),
         download_bytes=sent,
         peak_memory_bytes=_peak_memory(),
+        answered=answers.best.tolist(),
         right=(answers.best == truth).tolist(),
         parts=dict(candidate.parts),
         last_deep=proposal or last_deep,
@@ -150,8 +154,13 @@ def _photos(photos: list[Photo], threads: int, progress: Progress) -> Photos:
 
 
 def _artifact(candidate: Candidate, arm: Arm, pool: Pool) -> bytes:
-    classes = [Class(index, label) for index, label in enumerate(arm.division.labels)]
+    classes = [Class(index, label) for index, label in enumerate(arm.division.labels[: pool.classes])]
     return export.artifact(candidate, arm.settings.task, classes, pool)
+
+
+def _parameters(candidate: Candidate) -> int:
+    head, encoder = candidate.head, restore(candidate.spec, candidate.read("weights"))
+    return sum(one.numel() for one in encoder.parameters()) + head.weight.size + head.bias.size + head.projection.size
 
 
 @contextmanager

@@ -35,6 +35,15 @@ class Division:
     increments: int
     # Classes with too few photos, and how many each has.
     left_out: dict[str, int]
+    # Where each increment is a task, their names.
+    tasks: Sequence[str] = ()
+
+    def scored(self, increment: int) -> list[Photo]:
+        return [photo for photo in self.evaluation if photo.increment <= increment]
+
+    def classes(self, increment: int) -> list[str]:
+        """Those that have arrived by then."""
+        return self.labels[: 1 + max(photo.target for photo in self.scored(increment))]
 
 
 def divide(survey: Survey, protocol: Protocol, seed: int) -> Division:

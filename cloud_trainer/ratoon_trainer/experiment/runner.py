@@ -13,36 +13,36 @@ import threadpoolctl
 
 from ratoon import survey
 from ratoon.settings import Settings
-from ratoon_trainer.experiment import protocol, summary
-from ratoon_trainer.experiment.arm import Arm, run_base, run_updates
+from ratoon_trainer.experiment import protocol, summary, tasks
+from ratoon_trainer.experiment.arm import SHARE_A_BASE, Arm, run_base, run_updates
 from ratoon_trainer.experiment.protocol import Protocol
+from ratoon_trainer.experiment.tasks import Tasks
 from ratoon_trainer.pool import Progress
-from ratoon_trainer.strategies import strategy_for
-from ratoon_trainer.strategies.naive import Naive
 
 R = TypeVar("R")
 
-FULL_DATA = "full"
-# Where the paper differs from the live service's defaults.
+JOINT = "joint"
+# Where paper 1 differs from the live service's defaults.
 PAPER = {"data_policy": "kth_increment", "precision": "fp16"}
 
 
 def settings_for(name: str, shared: Mapping[str, object]) -> Settings:
-    """`name` is a strategy, or `full`, followed by any number of `:setting=value` for this arm alone."""
-    strategy, *own = name.split(":")
-    settings = Settings(time_budget_minutes=None).changed({"strategy": "naive" if strategy == FULL_DATA else strategy})
-    if isinstance(strategy_for(settings), Naive):
-        settings = settings.changed(PAPER)
-    return settings.changed({**shared, **{key: value for key, _, value in (word.partition("=") for word in own)}})
+    """`name` is a strategy, or `joint`, followed by any number of `:setting=value` for this arm alone."""
+    first, *words = name.split(":")
+    own = {"strategy": "naive" if first == JOINT else first} | {
+        key: value for key, _, value in (word.partition("=") for word in words)
+    }
+    settings = Settings(time_budget_minutes=None).changed(PAPER if own["strategy"] in SHARE_A_BASE else {})
+    return settings.changed(shared).changed(own)
 
 
 def run(
-    path: Path,
+    paths: Sequence[Path],
     strategies: Sequence[str],
     *,
     ks: Sequence[int],
     seeds: Sequence[int],
-    schedule: Protocol,
+    schedule: Protocol | Tasks,
     shared: Mapping[str, object],
     folder: Path,
     processes: int,
@@ -51,25 +51,33 @@ def run(
 ) -> dict[str, Any]:
     """`folder` keeps finished steps, and a later call with the same photos and settings goes on from them."""
     settings = {name: settings_for(name, shared) for name in strategies}
-    found = survey.survey(path, progress)
-    divisions = {seed: protocol.divide(found, schedule, seed) for seed in seeds}
+    found = survey.survey(paths, progress)
+    divisions = {
+        seed: tasks.divide(found, schedule, seed)
+        if isinstance(schedule, Tasks)
+        else protocol.divide(found, schedule, seed)
+        for seed in seeds
+    }
+    ks = [1] if isinstance(schedule, Tasks) else ks
     arms = [
-        Arm(name, one.changed({"k": k, "seed": seed}), divisions[seed], folder, name.split(":")[0] == FULL_DATA)
+        Arm(name, one.changed({"k": k, "seed": seed}), divisions[seed], folder, name.split(":")[0] == JOINT)
         for seed in seeds
         for name, one in settings.items()
-        for k in (ks[:1] if name.split(":")[0] == FULL_DATA else ks)
+        for k in (ks[:1] if name.split(":")[0] == JOINT else ks)
     ]
     bases = list({arm.key(arm.base_settings()): arm for arm in arms}.values())
     _in_processes(run_base, bases, processes, threads, progress)
     results = [
         summary.result(arm.name, arm.settings.seed, arm.settings.k, arm.division.increments, steps)
         | {"settings": arm.settings.model_dump()}
+        | (tasks.figures(arm.division, steps) if arm.division.tasks else {})
         for arm, steps in zip(arms, _in_processes(run_updates, arms, processes, threads, progress), strict=True)
     ]
     division = arms[0].division
     return {
-        "data": path.resolve().name,
-        "protocol": schedule.model_dump(),
+        "data": ", ".join(path.resolve().name for path in paths),
+        "protocol": schedule.model_dump() if isinstance(schedule, Protocol) else None,
+        "tasks": list(division.tasks),
         "classes": len(division.labels),
         "evaluation_photos": len(division.evaluation),
         "left_out": division.left_out,

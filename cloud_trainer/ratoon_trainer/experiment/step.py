@@ -25,10 +25,12 @@ class Step(BaseModel):
     scoring_cpu_s: float
     artifact: str
     artifact_bytes: int
+    parameters: int
     # What a device downloads: a patch for the strategies of our own, and the whole file, as in the paper, for its.
     download_bytes: int
     peak_memory_bytes: int
-    # For each evaluation photo, whether top-1 was right.
+    # For each evaluation photo, the best answer, and whether it was right.
+    answered: list[int]
     right: list[bool]
     parts: dict[str, str]
     last_deep: Proposal | None

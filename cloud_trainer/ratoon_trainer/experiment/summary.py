@@ -9,7 +9,7 @@ import numpy as np
 from ratoon_trainer import metrics
 from ratoon_trainer.experiment.step import Step
 
-AVERAGED = ("base", "final", "mean_forgetting", "final_forgetting", "base_cpu_s", "update_cpu_s")
+AVERAGED = ("base", "final", "mean_accuracy", "mean_forgetting", "final_forgetting", "base_cpu_s", "update_cpu_s")
 
 
 def result(name: str, seed: int, k: int, increments: int, steps: Sequence[Step]) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def result(name: str, seed: int, k: int, increments: int, steps: Sequence[Step])
         "flops": sum(step.total("flops") for step in steps),
         "peak_memory_bytes": max(step.peak_memory_bytes for step in steps),
         "update_bytes": sum(step.download_bytes for step in updates),
-        "steps": [step.model_dump(exclude={"artifact", "parts", "last_deep", "right"}) for step in steps],
+        "steps": [step.model_dump(exclude={"artifact", "parts", "last_deep", "answered", "right"}) for step in steps],
         "right": "".join("01"[one] for one in steps[-1].right),
     }
 
@@ -52,7 +52,7 @@ def over_seeds(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         groups[one["strategy"], one["k"]].append(one)
     return [
         {"strategy": name, "k": k, "seeds": len(group)}
-        | {figure: _estimate([one[figure] for one in group]) for figure in AVERAGED}
+        | {figure: _estimate([one[figure] for one in group]) for figure in AVERAGED if figure in group[0]}
         for (name, k), group in groups.items()
     ]
 

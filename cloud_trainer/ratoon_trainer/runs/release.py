@@ -119,6 +119,8 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
         field=np.array([row.contributor is not None for row in holdout]),
         sizes=sizes,
         toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
+        added=sorted(sizes.keys() - set(known)),
+        size=len(artifact),
         was_reverted=sha256(artifact) in data.reverted,
         dropped=[]
         if data.incumbent and data.incumbent.parts
@@ -127,10 +129,10 @@ def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
 
 
 def _blames_labels(data: Snapshot, verdict: Verdict) -> bool:
-    """Whether new labels could be why it failed, and not other settings, another backbone or an adopted incumbent."""
+    """Whether new labels could be why it failed, and not its settings, size or backbone, or an adopted incumbent."""
     is_new_backbone = "parts" in data.job.request and data.settings.strategy != "deep"
     is_routine = "settings" not in data.job.request and not is_new_backbone and data.incumbent and data.incumbent.parts
-    return bool(is_routine) and not verdict.passed and not verdict.held
+    return bool(is_routine) and any(check.outcome == "failed" and check.name != "size" for check in verdict.checks)
 
 
 def _another_chance(data: Snapshot, attempt: Attempt) -> dict[str, Any] | None:

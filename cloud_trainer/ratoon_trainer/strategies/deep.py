@@ -28,8 +28,6 @@ from ratoon_trainer.teacher import Teacher
 BATCH, LEARNING_RATE, WEIGHT_DECAY, WARM_UP = 32, 5e-4, 0.05, 0.05
 # A small project needs more passes than a large one.
 MIN_STEPS = 375
-# Crops grow as the run goes on: up to this share of the run, this share of the export size.
-CROP_SIDES = ((0.4, 0.5), (0.7, 0.625), (1.0, 0.75))
 # Below this the last feature maps are single pixels, where bfloat16 kernels have given NaN gradients.
 MIN_CROP = 64
 AIMING_PHOTOS, SETTLING_PHOTOS, COMPARING_PHOTOS = 2048, 768, 4096
@@ -74,15 +72,19 @@ class Deep(Refit):
         rng, loader = random.Random(seed), Loader(pool.photos, spec.image_size)
         # What all of a project's photos share tells none of them apart, so it is taken out of the target.
         wanted = functional.normalize(embeddings - embeddings.mean(dim=0))
-        student = Student(encoder, wanted, torch.from_numpy(targets(samples)), pool.classes)
+        student = Student(
+            encoder, wanted, torch.from_numpy(targets(samples)), pool.classes, steps * BATCH / len(samples)
+        )
+        recipe = student.recipe
         wanted, rows = wanted.to(device()), {sample.photo: row for row, sample in enumerate(samples)}
 
         def loss(batch: Batch) -> Tensor:
             return student.loss(batch, wanted[[rows[sample.photo] for sample in batch.samples]])
 
         def augment(progress: float, rng: random.Random, images: Tensor) -> Tensor:
-            share = 1 if encoder.fixed_size else next(share for until, share in CROP_SIDES if progress <= until)
-            return crop_and_flip(max(round(share * spec.image_size), min(MIN_CROP, spec.image_size)), rng, images)
+            share = 1 if encoder.fixed_size else next(share for until, share in recipe.sides if progress <= until)
+            side = max(round(share * spec.image_size), min(MIN_CROP, spec.image_size))
+            return crop_and_flip(side, recipe.smallest_crop, recipe.turns, rng, images)
 
         order = _balanced(samples, steps * BATCH, pool.field_weight(self.settings), rng)
         with accelerated(student, pool.photos.threads):
@@ -93,12 +95,13 @@ class Deep(Refit):
             )
             fit(
                 student,
-                _optimiser(student),
+                [_optimiser(student)],
                 Lesson([list(chunks(order, BATCH))], augment, loss, seed, _rate),
                 loader,
                 pool,
             )
-            student.settle(loader.plain(order[:SETTLING_PHOTOS], 2 * BATCH))
+            # Training saw only small crops.
+            network.settle(student, loader.plain(order[:SETTLING_PHOTOS], 2 * BATCH))
 
 
 def _teacher_deadline(pool: Pool) -> float:

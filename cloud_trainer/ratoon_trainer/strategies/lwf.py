@@ -1,23 +1,20 @@
 """Paper 1's Learning without Forgetting (section 3.3.3, equations 4 to 6)."""
 
 import copy
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ratoon_trainer.batches import Batch
-from ratoon_trainer.candidate import Candidate
-from ratoon_trainer.network import Network
-from ratoon_trainer.strategies.naive import Naive
-from ratoon_trainer.task import Task
+from ratoon_trainer.strategies.naive import Loss, Naive, Training
 
 
 class Lwf(Naive):
-    def loss(self, network: Network, previous: Candidate | None, task: Task) -> Callable[[Batch], Tensor]:
+    def loss(self, run: Training) -> Loss:
+        network, previous, task = run.network, run.previous, run.task
         if previous is None:
-            return super().loss(network, previous, task)
+            return super().loss(run)
         # The network has not been trained yet, so this copy is the previous release.
         teacher, known = copy.deepcopy(network).eval(), len(previous.head.bias)
         alpha, temperature = self.settings.lwf_alpha, self.settings.lwf_temperature

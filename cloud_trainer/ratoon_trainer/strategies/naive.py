@@ -1,20 +1,21 @@
 """Paper 1's naive fine-tuning (section 3.3.1, table 4): the whole network, on the new photos alone.
 
-The paper's other strategies change only `lesson_photos` or `loss`.
+The other gradient strategies change the photos, the loss or the network.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ratoon_trainer import meter
 from ratoon_trainer import network as networks
 from ratoon_trainer.augment import flip_and_jitter
 from ratoon_trainer.batches import Batch, Loader
-from ratoon_trainer.candidate import Candidate, Head, Spec
+from ratoon_trainer.candidate import Arrays, Candidate, Head, Spec
 from ratoon_trainer.embeddings import exported_embeddings
 from ratoon_trainer.export.convert import CONVERSION_COST, export_encoder
 from ratoon_trainer.fit import EarlyStop, Lesson, fit
@@ -26,45 +27,57 @@ from ratoon_trainer.task import MAX_SCALING_PHOTOS, MIN_SCALING_PHOTOS, Task
 
 BACKBONE = "mobilenetv2_100.ra_in1k"
 IMAGE_SIZE = 224
+# Paper 2, table 3.
+MOMENTUM, WEIGHT_DECAY = 0.5, 5e-4
+
+Loss = Callable[[Batch], Tensor]
+Parts = dict[str, bytes | Arrays]
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run's network and photos. There is no `previous` in a first run."""
+
+    network: Network
+    spec: Spec
+    previous: Candidate | None
+    samples: list[Sample]
+    pool: Pool
+    task: Task
+    loader: Loader
 
 
 class Naive(Strategy):
+    backbone = BACKBONE
+
     def lesson_photos(self, previous: Candidate, pool: Pool) -> list[Sample]:
         """Algorithm 1 trains on the K-th increment only; section 5.5, on all since the last release."""
         discards = self.settings.data_policy == "kth_increment"
         return [sample for sample in pool.train if sample.fresh and (sample.latest or not discards)]
 
-    def loss(self, network: Network, previous: Candidate | None, task: Task) -> Callable[[Batch], Tensor]:
-        return lambda batch: task.loss(network(batch.images), batch.targets)
+    def loss(self, run: Training) -> Loss:
+        return lambda batch: run.task.loss(run.network(batch.images), batch.targets)
 
-    def remember(self, candidate: Candidate, learnt: Sequence[Sample]) -> Candidate:
-        """Adds the strategy's state to the candidate, given the photos that it has just trained on."""
-        return candidate
+    def train(self, run: Training) -> Parts:
+        """Leaves the network as it is to be exported, and returns the strategy's state for the next run."""
+        with accelerated(run.network, run.pool.photos.threads):
+            fit(run.network, [self.optimiser(run, run.network)], self.lesson(run, self.loss(run)), run.loader, run.pool)
+        return {}
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
-        settings, seed = self.settings, self.settings.seed + len(pool.train)
-        spec = Spec.wanted(settings, BACKBONE, IMAGE_SIZE)
-        torch.manual_seed(seed)
+        settings = self.settings
+        spec = Spec.wanted(settings, self.backbone, IMAGE_SIZE)
+        torch.manual_seed(settings.seed + len(pool.train))
         network = Network(networks.starting_point(previous, spec, settings), pool.classes)
         if not networks.continues(previous, spec):
             previous = None
         if previous:
             network.inherit(previous.head)
-        samples = self.lesson_photos(previous, pool) if previous else pool.train
-        epochs = settings.update_epochs if previous else settings.base_epochs
-        training, exporting = pool.phases(epochs * len(samples), CONVERSION_COST)
-
-        rng, loader = random.Random(seed), Loader(pool.photos, spec.image_size)
-        with accelerated(network, pool.photos.threads):
-            lesson = Lesson(
-                [list(chunks(rng.sample(samples, len(samples)), settings.batch_size)) for _ in range(epochs)],
-                flip_and_jitter,
-                self.loss(network, previous, task),
-                seed,
-                early_stop=self._early_stop(network, loader, pool, task, is_base=previous is None),
-            )
-            optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
-            fit(network, optimiser, lesson, loader, training)
+        samples = self.lesson_photos(previous, pool) if previous else list(pool.train)
+        training, exporting = pool.phases(self.epochs(previous) * len(samples), CONVERSION_COST)
+        state = self.train(
+            Training(network, spec, previous, samples, training, task, Loader(pool.photos, spec.image_size))
+        )
 
         candidate = export_encoder(network.encoder, spec, exporting)
         weight, bias = (np.asarray(part.detach()) for part in (network.head.weight, network.head.bias))
@@ -73,13 +86,37 @@ class Naive(Strategy):
             if len(scaling := pool.scaling(MAX_SCALING_PHOTOS)) >= MIN_SCALING_PHOTOS:
                 head = task.calibrate(head, embeddings.of(scaling), targets(scaling))
             head = task.finish(head, embeddings.of(pool.typical()), pool.trained())
-        return self.remember(candidate.with_parts(head=head), samples)
+        return candidate.with_parts(head=head, **state)
 
-    def _early_stop(self, network: Network, loader: Loader, pool: Pool, task: Task, is_base: bool) -> EarlyStop | None:
+    def epochs(self, previous: Candidate | None) -> int:
+        return self.settings.update_epochs if previous else self.settings.base_epochs
+
+    def lesson(self, run: Training, loss: Loss) -> Lesson:
+        settings, seed = self.settings, self.settings.seed + len(run.pool.train)
+        rng, size = random.Random(seed), (run.previous and settings.update_batch_size) or settings.batch_size
+        epochs = [
+            list(chunks(rng.sample(run.samples, len(run.samples)), size)) for _ in range(self.epochs(run.previous))
+        ]
+        schedule = _stepped if settings.base_schedule == "steps" and not run.previous else lambda _: 1.0
+        return Lesson(epochs, flip_and_jitter, loss, seed, schedule, self._early_stop(run))
+
+    def optimiser(self, run: Training, module: nn.Module) -> torch.optim.Optimizer:
+        rate = (run.previous and self.settings.update_learning_rate) or self.settings.learning_rate
+        trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        if self.settings.optimiser == "sgd":
+            return torch.optim.SGD(trained, rate, MOMENTUM, weight_decay=WEIGHT_DECAY)
+        return torch.optim.Adam(trained, rate, fused=True)
+
+    def _early_stop(self, run: Training) -> EarlyStop | None:
         def calibration_loss(_: float) -> float:
-            batches = loader.plain(pool.calibration, self.settings.batch_size)
-            return sum(float(task.loss(network(one.images), one.targets)) * len(one.samples) for one in batches)
+            batches = run.loader.plain(run.pool.calibration, self.settings.batch_size)
+            return sum(float(run.task.loss(run.network(one.images), one.targets)) * len(one.samples) for one in batches)
 
-        if is_base and self.settings.base_stops_on == "training":
+        if run.previous is None and self.settings.base_stops_on == "training":
             return EarlyStop(lambda training_loss: training_loss, self.settings.patience)
-        return EarlyStop(calibration_loss, self.settings.patience) if pool.calibration else None
+        return EarlyStop(calibration_loss, self.settings.patience) if run.pool.calibration else None
+
+
+def _stepped(progress: float) -> float:
+    """Paper 2, section 3.1: of 60 epochs, a tenth of the rate from the 30th, the 40th and the 50th."""
+    return 0.1 ** sum(progress >= epoch / 60 for epoch in (30, 40, 50))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ratoon_trainer.candidate import Candidate, pack_samples, unpack_samples
 from ratoon_trainer.pool import Pool, Sample
-from ratoon_trainer.strategies.naive import Naive
+from ratoon_trainer.strategies.naive import Naive, Parts, Training
 
 
 class Replay(Naive):
@@ -19,9 +19,11 @@ class Replay(Naive):
         buffer = reservoir(earlier, self.settings.replay_per_class, self.settings.seed)
         return super().lesson_photos(previous, pool) + buffer
 
-    def remember(self, candidate: Candidate, learnt: Sequence[Sample]) -> Candidate:
-        buffer = reservoir(learnt, self.settings.replay_per_class, self.settings.seed)
-        return candidate.with_parts(buffer=pack_samples(buffer))
+    def train(self, run: Training) -> Parts:
+        return super().train(run) | self.memory(run)
+
+    def memory(self, run: Training) -> Parts:
+        return {"buffer": pack_samples(reservoir(run.samples, self.settings.replay_per_class, self.settings.seed))}
 
 
 def reservoir(samples: Sequence[Sample], per_class: int, seed: int) -> list[Sample]:

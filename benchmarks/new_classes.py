@@ -1,0 +1,76 @@
+"""Strategies as whole tasks arrive, under paper 2's protocol, in one run.
+
+    python benchmarks/new_classes.py crops APPLE BEAN COFFEE OUTPUT [--full] [--seeds 42,123] [--processes 2]
+    python benchmarks/new_classes.py species PHOTOS OUTPUT
+
+`crops` trains every gradient strategy on Ratoon's backbone for 8 epochs a task, and `expand` also on ResNet18.
+With --full, which takes a GPU, they have the paper's ResNet18 and table 3, and DenseNet121 is added. `species` cuts
+one folder into 10 tasks, and leaves each strategy its defaults. Run it again with the same OUTPUT to resume.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from ratoon_cli.terminal import print_table, progress
+from ratoon_trainer.experiment import report, runner, summary
+from ratoon_trainer.experiment.tasks import Tasks
+from ratoon_trainer.strategies.refit import BACKBONE
+
+RESNET, DENSENET = "backbone=resnet18.a1_in1k", "backbone=densenet121.ra_in1k"
+GRADIENT = ("naive", "replay", "lwf", "ewc", "expand", "expand:expand_auxiliary=0")
+
+
+def crops(full):
+    if full:
+        gradient = [f"{name}:{RESNET}:preset=paper2" for name in (*GRADIENT, "joint")]
+        gradient.append(f"expand:{DENSENET}:preset=paper2")
+    else:
+        gradient = [f"{name}:backbone={BACKBONE}:update_epochs=8" for name in GRADIENT]
+        gradient += [f"joint:backbone={BACKBONE}:base_epochs=16", f"expand:{RESNET}:learning_rate=3e-4:update_epochs=5"]
+    return ["auto", *gradient, "joint:strategy=auto"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=["crops", "species"])
+    parser.add_argument("photos", type=Path, nargs="+")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--full", action="store_true")
+    parser.add_argument("--seeds", default="42")
+    parser.add_argument("--processes", type=int, default=1)
+    arguments = parser.parse_args()
+    is_crops = arguments.kind == "crops"
+    names = [path.name for path in arguments.photos] if is_crops else [f"task {n + 1}" for n in range(10)]
+    with progress() as show:
+        found = runner.run(
+            arguments.photos,
+            crops(arguments.full) if is_crops else ["auto", "replay", "refit", "joint:strategy=refit"],
+            ks=[1],
+            seeds=[int(seed) for seed in arguments.seeds.split(",")],
+            schedule=Tasks(names, are_cut=not is_crops),
+            shared={},
+            folder=arguments.output / "steps",
+            processes=arguments.processes,
+            threads=1,
+            progress=show,
+        )
+    (arguments.output / "results.json").write_text(json.dumps(found, indent=2))
+    (arguments.output / "report.html").write_text(report.render(found), encoding="utf-8")
+
+    def row(one):
+        last = one["steps"][-1]
+        shares = [one["mean_accuracy"], one["final"], one["final_forgetting"], last["accuracy"]["macro_f1"]]
+        tasks = " ".join(f"{100 * share:.1f}" for share in one["task_accuracy"])
+        sizes = (f"{last[name] / 1e6:.2f}" for name in ("parameters", "artifact_bytes"))
+        seconds = round(one["base_cpu_s"] + one["update_cpu_s"])
+        return [one["strategy"], one["seed"], tasks, *(f"{100 * share:.2f}" for share in shares), *sizes, seconds]
+
+    header = ["strategy", "seed", "tasks", "mean", "top-1", "forgetting", "macro F1", "M parameters", "MB", "CPU s"]
+    print_table(header, map(row, found["results"]))
+    rows = [(one["strategy"], one["seed"], summary.describe(one)) for one in found["paired"]]
+    print_table(["final top-1 less auto's", "seed", "points [95% paired interval]"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""An experiment's figures. Each takes the results, grouped by strategy with one entry for each seed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+Result = Mapping[str, Any]
+Groups = Mapping[str, Sequence[Result]]
+
+# With more classes than this, their names and counts would not be legible.
+MOST_NAMED = 24
+
+
+def forgetting(groups: Groups) -> Figure:
+    figure, axes = _figure(title="Forgetting", xlabel="Increment", ylabel="Base top-1 less current top-1 (points)")
+    axes.axhline(0, color="0.8")
+    for name, group in groups.items():
+        length = min(len(one["curve"]) for one in group)
+        losses = 100 * np.array([[one["base"] - value for value in one["curve"][:length]] for one in group])
+        (line,) = axes.step(range(length), losses.mean(axis=0), where="post", label=name)
+        axes.fill_between(range(length), losses.min(0), losses.max(0), step="post", color=line.get_color(), alpha=0.15)
+    return _with_legend(figure)
+
+
+def cost(groups: Groups) -> Figure:
+    figure, axes = _figure(
+        title="Accuracy against cost", xlabel="CPU seconds, base and updates", ylabel="Final top-1 (%)"
+    )
+    for name, group in groups.items():
+        seconds = [one["base_cpu_s"] + one["update_cpu_s"] for one in group]
+        axes.scatter(seconds, [100 * one["final"] for one in group], label=name)
+    axes.set_xlim(left=0)
+    return _with_legend(figure)
+
+
+def over_tasks(groups: Groups, title: str, of_row: Callable[[Sequence[float]], float]) -> Figure:
+    figure, axes = _figure(title=title, xlabel="Tasks learnt", ylabel="Top-1 (%)")
+    for name, group in groups.items():
+        values = 100 * np.array([[of_row(row) for row in one["matrix"]] for one in group])
+        axes.plot([len(row) for row in group[0]["matrix"]], values.mean(axis=0), marker="o", label=name)
+    axes.locator_params(axis="x", integer=True)
+    return _with_legend(figure)
+
+
+def confusion(name: str, result: Result) -> Figure:
+    figure, axes = _figure(title=f"{name}\nseed {result['seed']}", xlabel="Answer", ylabel="Truth")
+    figure.set_figheight(5.6)
+    counts, labels = np.array(result["confusion"]), result["labels"]
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    if len(labels) <= MOST_NAMED:
+        axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", fontsize="x-small")
+        axes.set_yticks(range(len(labels)), labels, fontsize="x-small")
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.5 else "black"
+            axes.text(column, row, counts[row, column], ha="center", va="center", fontsize="xx-small", color=colour)
+    return figure
+
+
+def _figure(**labels: str) -> tuple[Figure, Any]:
+    figure = Figure((6.4, 4.4), layout="constrained")
+    return figure, figure.add_subplot(**labels)
+
+
+def _with_legend(figure: Figure) -> Figure:
+    figure.legend(loc="outside lower center", fontsize="small", frameon=False, ncols=2)
+    return figure
