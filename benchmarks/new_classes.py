@@ -3,9 +3,10 @@
     python benchmarks/new_classes.py crops APPLE BEAN COFFEE OUTPUT [--full] [--seeds 42,123] [--processes 2]
     python benchmarks/new_classes.py species PHOTOS OUTPUT
 
-`crops` trains every gradient strategy on Ratoon's backbone for 8 epochs a task, and `expand` also on ResNet18.
-With --full, which takes a GPU, they have the paper's ResNet18 and table 3, and DenseNet121 is added. `species` cuts
-one folder into 10 tasks, and leaves each strategy its defaults. Run it again with the same OUTPUT to resume.
+`crops` trains every gradient strategy on Ratoon's backbone for 8 epochs a task, and joint training for 16. It also
+runs `expand` on ResNet18 with table 3, cut to 12 and 5 epochs. With --full, which takes a GPU, they have the
+paper's ResNet18 and table 3, and DenseNet121 is added. `species` cuts one folder into 10 tasks, and leaves each
+strategy its defaults. Run it again with the same OUTPUT to resume.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from ratoon_trainer.experiment import report, runner, summary
 from ratoon_trainer.experiment.tasks import Tasks
 from ratoon_trainer.strategies.refit import BACKBONE
 
-RESNET, DENSENET = "backbone=resnet18.a1_in1k", "backbone=densenet121.ra_in1k"
+RESNET, DENSENET = "backbone=resnet18.tv_in1k", "backbone=densenet121.ra_in1k"
 GRADIENT = ("naive", "replay", "lwf", "ewc", "expand", "expand:expand_auxiliary=0")
 
 
@@ -27,7 +28,7 @@ def crops(full):
         gradient.append(f"expand:{DENSENET}:preset=paper2")
     else:
         gradient = [f"{name}:backbone={BACKBONE}:update_epochs=8" for name in GRADIENT]
-        gradient += [f"joint:backbone={BACKBONE}:base_epochs=16", f"expand:{RESNET}:learning_rate=3e-4:update_epochs=5"]
+        gradient += [f"joint:backbone={BACKBONE}:base_epochs=16", f"expand:{RESNET}:preset=paper2:base_epochs=12:update_epochs=5"]
     return ["auto", *gradient, "joint:strategy=auto"]
 
 
