@@ -28,7 +28,10 @@ def crops(full):
         gradient.append(f"expand:{DENSENET}:preset=paper2")
     else:
         gradient = [f"{name}:backbone={BACKBONE}:update_epochs=8" for name in GRADIENT]
-        gradient += [f"joint:backbone={BACKBONE}:base_epochs=16", f"expand:{RESNET}:preset=paper2:base_epochs=12:update_epochs=5"]
+        gradient += [
+            f"joint:backbone={BACKBONE}:base_epochs=16",
+            f"expand:{RESNET}:preset=paper2:base_epochs=12:update_epochs=5",
+        ]
     return ["auto", *gradient, "joint:strategy=auto"]
 
 

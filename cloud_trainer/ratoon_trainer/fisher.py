@@ -17,7 +17,7 @@ from ratoon_trainer.hardware import device
 from ratoon_trainer.task import Task
 
 PHOTOS = 200
-# A few weights have importances so large that their penalty would make SGD diverge.
+# A few weights have importances so large, alone or summed over many runs, that SGD would diverge.
 MOST_IMPORTANCE = 0.1
 
 
@@ -51,6 +51,7 @@ class Penalty:
             total, place = importance[name][_corner(earlier)], anchor[name][_corner(earlier)]
             total += earlier
             place.lerp_(self.anchor[name], earlier / total.clamp(min=torch.finfo().tiny))
+            total.clamp_(max=MOST_IMPORTANCE)
         return Penalty(importance, anchor)
 
     def pack(self) -> Arrays:

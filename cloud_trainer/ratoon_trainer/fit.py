@@ -67,9 +67,9 @@ def fit(
         total = torch.zeros((), device=device())
         for step, batch in enumerate(loader.batches(_orders(lesson, number, pace))):
             pool.photos.progress("training", round(1000 * pace()), 1000)
-            lesson.before_step(pace(), step / (len(epoch) - 1) if len(epoch) > 1 else 1.0)
             for group, rate in rates:
                 group["lr"] = rate * lesson.schedule(pace())
+            lesson.before_step(pace(), step / (len(epoch) - 1) if len(epoch) > 1 else 1.0)
             with mixed_precision():
                 loss = lesson.loss(batch)
             scaler.scale(loss).backward()

@@ -21,6 +21,8 @@ MIN_PHOTOS = 30
 ESTABLISHED_LOSS = 0.05
 # Five photos, all lost, are the fewest that a sign test can find significant.
 MIN_ESTABLISHED = 5
+# A loss that a small holdout cannot prove, of this many photos and this many times what is allowed, is refused too.
+GROSS_PHOTOS, GROSS_FACTOR = 3, 4
 CONFIDENT = 0.5
 SHOWN = 5
 
@@ -173,7 +175,9 @@ def _no_loss(name: str, among: Mask, ours: Mask, theirs: Mask, least: int = MIN_
         return Check(name, "untested", f"{photos} {name} holdout photos are fewer than the {least} that it takes")
     lost, gained, significant = _compare(ours[among], theirs[among])
     detail = f"of {photos} {name} holdout photos, it loses {lost} that the incumbent gets right, and gains {gained}"
-    return Check(name, "failed" if significant and lost - gained > allowed * photos else "passed", detail, significant)
+    is_gross = name == "old" and lost - gained >= max(GROSS_PHOTOS, GROSS_FACTOR * allowed * photos)
+    has_failed = is_gross or (significant and lost - gained > allowed * photos)
+    return Check(name, "failed" if has_failed else "passed", detail, significant)
 
 
 def _compare(ours: Mask, theirs: Mask) -> tuple[int, int, bool]:

@@ -20,6 +20,8 @@ CHANNELWISE = frozenset(
     | {"max_pool2d", "avg_pool2d", "adaptive_avg_pool2d"}
 )
 STEEPEST = 400.0
+# How far a gate, which starts at 1 and closes at 0, can move in one run.
+GATE_TRAVEL = 8.0
 # From this far into a run the masks are binary and fixed, so that the weights settle around them.
 FIXED_FROM = 0.75
 
@@ -41,15 +43,20 @@ class Masks(nn.Module):
         state = backbone.state_dict()
         self._sizes = [sum(state[name].numel() for name in (*one.rows, *one.columns)) for one in self.channels]
         self._steepness: float | None = None
+        self._reached = 0.0
+        self.optimiser = torch.optim.Adam([{"params": list(self.gates)}], 0.0, (0.5, 0.99))
 
     def anneal(self, run: float, epoch: float) -> None:
         """Each epoch starts with all channels half open, and ends with binary masks."""
+        # By the share of the run that a step takes, which is larger where time cuts the run short.
+        self.optimiser.param_groups[0]["lr"], self._reached = GATE_TRAVEL * (run - self._reached), run
         is_learning = run < FIXED_FROM
         self._steepness = 1 / STEEPEST + (STEEPEST - 1 / STEEPEST) * epoch if is_learning else None
 
     def kept(self, index: int) -> Tensor:
         gates: Tensor = self.gates[index].detach()
-        return (gates > 0) | (gates == gates.max())
+        # With one channel left, a depthwise layer could not be told from a dense one.
+        return (gates > 0) | (gates >= gates.sort().values[-2:][0])
 
     def mask(self, index: int) -> Tensor:
         if self._steepness is None or not self.training:
@@ -110,11 +117,13 @@ def _prunable(backbone: nn.Module, size: int) -> list[Channels]:
         backbone.state_dict(),
     )
     found = []
-    for maker in (node for node in graph.nodes if _groups(node) == 1):
+    for maker in (node for node in graph.nodes if _groups(node) == 1 and state.keys() >= set(_tensors(node))):
         rows, columns, users = _tensors(maker), [], list(maker.users)
         count = len(state[rows[0]])
         while users:
-            if _groups(node := users.pop()) == 1:
+            if not state.keys() >= set(_tensors(node := users.pop())):
+                break
+            if _groups(node) == 1:
                 columns += _tensors(node)[:1]
             elif _kind(node) in (*CHANNELWISE, "batch_norm") or (
                 _groups(node) == count == len(state[_tensors(node)[0]])

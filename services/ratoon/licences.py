@@ -16,15 +16,14 @@ CONDITIONS = {
 
 def spelt(text: str) -> str:
     """Creative Commons licences as SPDX names them, with a version only if one was given. Others stay as they are."""
-    words = plain(text)
-    if re.search(r"\bcc ?0\b|publicdomain zero", words):
+    words = re.sub(r"(?<=[a-z])(?=\d)", " ", plain(text))
+    if re.search(r"\bcc 0\b|publicdomain zero|no rights reserved", words):
         return "CC0-1.0"
-    if "rights reserved" in words:
-        return RESERVED
-    if re.search(r"\bcc\b|creative ?commons", words) and re.search(CONDITIONS["BY"], words):
+    conditions = [name for name, said in CONDITIONS.items() if re.search(said, words)]
+    if "BY" in conditions and (len(conditions) > 1 or re.search(r"\bcc\b|creative ?commons|^attribution", words)):
         version = [f"{major}.{minor}" for major, minor in re.findall(r"\b([1-4]) ([05])\b", words)[:1]]
-        return "-".join(["CC", *(name for name, said in CONDITIONS.items() if re.search(said, words)), *version])
-    return text.strip()
+        return "-".join(["CC", *conditions, *version])
+    return RESERVED if "all rights reserved" in words else text.strip()
 
 
 def is_excluded(licence: str, excluded: Iterable[str]) -> bool:

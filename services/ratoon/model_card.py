@@ -13,12 +13,8 @@ from ratoon.tables import Release
 
 def read(stores: Stores, project: str, release: Release) -> dict[str, Any]:
     stored = json.loads(stores.models(project).get(release.card))
-    return {
-        "version": release.version,
-        "released_at": release.created_at.isoformat(),
-        "sha256": release.sha256,
-        **stored,
-    }
+    own = {"version": release.version, "sha256": release.sha256, "size": release.size}
+    return {**own, "released_at": release.created_at.isoformat(), **stored}
 
 
 def markdown(card: dict[str, Any]) -> str:

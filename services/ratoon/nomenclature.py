@@ -1,40 +1,36 @@
 """Tells a scientific name from its authorship.
 
-Labels are often not scientific names at all, and `Corn leaf Blight` has the shape of one. Taking two classes
-for one is worse than missing a match, so whatever is in doubt is left whole.
+Labels are often not scientific names at all, and `Aloe vera Rust` has the shape of one. Taking two classes for
+one is worse than missing a match, so whatever is in doubt is left whole.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from ratoon.text import fold
 
 RANKS = {"subsp.": "subsp.", "ssp.": "subsp.", "var.": "var.", "subvar.": "subvar.", "f.": "f.", "forma": "f."}
 # The lower-case words of authorships.
-PARTICLES = frozenset(
-    {"&", "ex", "et", "al.", "in", "f.", "fil.", "de", "del", "der", "den", "du", "la", "le", "van", "von"}
+PARTICLES = frozenset({"&", "ex", "et", "al.", "in", "f.", "fil.", "de", "del", "der", "du", "la", "le", "van", "von"})
+# Prolific authors whose names are not abbreviated, and so look like any other word.
+AUTHORS = frozenset(
+    "Baker Blanco Blume Craib Hance Hayata Hemsley King Kuntze Kurz Linn Linnaeus Makino Moench Osbeck Pierre"  # noqa: SIM905
+    " Prain Ridley Roscoe Schott Skeels Stapf Swingle Valeton Wight".split()
 )
 EPITHET = re.compile(r"[A-Za-z][a-zë-]{2,}")
-LATIN = re.compile(r".{2,}(a|us|um|is|i|ae|ens|ans|ense|ale|are|ile|ior|color|fer|on|os|ides|x)")
+LATIN = re.compile(r".{2,}(a|us|um|is|i|ae|ens|ans|ense|ale|are|ile|or|er|on|os|as|es|x|o)")
 YEAR = re.compile(r"(1[789]|20)\d\d\)?")
+INITIALS = re.compile(r"([A-Z]\.)+")
 HYBRID = "\N{MULTIPLICATION SIGN}"
 
 
-@dataclass(frozen=True)
-class Parsed:
-    # Without authorship, and folded.
-    key: str
-    genus: str | None = None
-    # What was taken off could also be a cultivar or a remark, as in `Mangifera indica Kesar`.
-    is_doubtful: bool = False
-
-
-def parse(label: str) -> Parsed:
-    words = label.replace("_", " ").replace(HYBRID, " x ").split()
-    whole = Parsed(fold(" ".join(words)))
-    if len(words) < 2 or not (words[0].istitle() and EPITHET.fullmatch(words[0])):
+def key(label: str) -> str:
+    """Equal for two spellings of one name: folded, and without authorship, underscores or a hybrid's sign."""
+    words = _words(label)
+    whole = fold(" ".join(words))
+    if len(words) < 2 or not _could_be_genus(words[0]):
         return whole
-    length = 3 if words[1] == "x" and len(words) > 2 else 2 if EPITHET.fullmatch(words[1]) else 1
+    length = 2 if EPITHET.fullmatch(words[1]) else 1
     name, authors, rest = words[:length], list[str](), words[length:]
     while rest:
         word = rest.pop(0)
@@ -48,19 +44,37 @@ def parse(label: str) -> Parsed:
             authors.append(word)
         else:
             return whole
-    authorship = " ".join(authors)
-    is_latin = length > 1 and bool(LATIN.fullmatch(words[length - 1]))
-    is_certain = bool(
-        re.search(r"[^\W\d]\.", authorship) or (is_latin and re.search(r"\) \S|&| ex |, \d{4}", authorship))
-    )
-    if not (is_certain or is_latin):
-        return whole
-    return Parsed(fold(" ".join(name)), words[0], bool(authors) and not is_certain)
+    return fold(" ".join(name)) if not authors or _is_authorship(authors, name[-1]) else whole
 
 
-def same_species(first: str, second: str) -> bool:
-    one, other = parse(first), parse(second)
-    return fold(first) == fold(second) or (one.key == other.key and not (one.is_doubtful and other.is_doubtful))
+def genus(label: str) -> str | None:
+    """The first word, if the label starts like a Latin binomial."""
+    first, second = [*_words(label), "", ""][:2]
+    return first if _could_be_genus(first) and LATIN.fullmatch(first) and LATIN.fullmatch(second) else None
+
+
+def wider(label: str) -> list[str]:
+    """The keys of what the label may be a part of, the narrowest first: a variety's species, and its genus."""
+    words = key(label).split()
+    return [" ".join(words[:length]) for length in range(len(words) - 1, 0, -1)]
+
+
+def _words(label: str) -> list[str]:
+    words = label.replace("_", " ").replace(HYBRID, " x ").split()
+    return [words[0], *words[2:]] if words[1:2] == ["x"] and words[2:] else words
+
+
+def _is_authorship(words: Sequence[str], epithet: str) -> bool:
+    """Whether it ends as only an authorship does. In `L. Kesar`, the last word is a cultivar."""
+    before, last = ["", *words][-2:]
+    if "." in last or (last in AUTHORS and epithet.islower()):
+        return True
+    is_joined = before.endswith((")", ",")) or before in PARTICLES or (INITIALS.fullmatch(before) and before != "L.")
+    return bool(is_joined and ("." in "".join(words) or (epithet.islower() and LATIN.fullmatch(epithet))))
+
+
+def _could_be_genus(word: str) -> bool:
+    return word.istitle() and bool(EPITHET.fullmatch(word))
 
 
 def _is_epithet(word: str) -> bool:

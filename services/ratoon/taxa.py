@@ -46,16 +46,15 @@ def meanings(session: Session, project: Project, label: str, *, by_number: bool 
 
     Data sets number their classes as they like, so for those a bare number is not taken for an id: `by_number`.
     """
-    parsed, numbered = nomenclature.parse(label), NUMBERED.fullmatch(fold(label))
-    keys = [fold(label), parsed.key, *([f"gbif:{int(numbered[2])}"] if numbered else [])]
-    found = _keyed(session, project, True, keys)
-    for is_same in (lambda name: fold(name) == fold(label), lambda name: nomenclature.same_species(name, label)):
-        if same := [taxon for taxon in found if any(map(is_same, (taxon.name, *taxon.synonyms)))]:
+    key, numbered = nomenclature.key(label), NUMBERED.fullmatch(fold(label))
+    found = _keyed(session, project, True, [fold(label), key, *([f"gbif:{int(numbered[2])}"] if numbered else [])])
+    for form, wanted in ((fold, fold(label)), (nomenclature.key, key)):
+        if same := [taxon for taxon in found if wanted in map(form, (taxon.name, *taxon.synonyms))]:
             return same
     if numbered:
         return _numbered(session, project, numbered[1], int(numbered[2]), found, by_number)
     alike = _keyed(session, project, False, [plain(label)])
-    return [taxon for taxon in alike if fold(label) in map(fold, _common_names(taxon))]
+    return [taxon for taxon in alike if fold(label.replace("_", " ")) in map(fold, _common_names(taxon))]
 
 
 def _keyed(session: Session, project: Project, exact: bool, keys: Sequence[str]) -> list[Taxon]:
@@ -108,10 +107,27 @@ def add(session: Session, project: Project, name: str) -> Taxon:
     if (numbered := NUMBERED.fullmatch(fold(name))) and numbered[1]:
         raise Invalid(f"no taxon of the project is {name}; import a checklist that names it first")
     taxon = Taxon(project_id=project.id, name=name, toxicity="unknown", names={}, synonyms=[], common_names=[])
+    inherit(taxon, _keyed(session, project, True, nomenclature.wider(name)))
     session.add(taxon)
     session.flush()
     index(session, taxon)
     return taxon
+
+
+def inherit(taxon: Taxon, wider: Sequence[Taxon]) -> None:
+    """A variety is as toxic and sensitive as its species, and a species as its genus, unless marked harmless."""
+    if taxon.toxicity == "unknown" and any(one.toxicity == "toxic" for one in wider):
+        taxon.toxicity = "toxic"
+    if any(one.sensitive for one in wider):
+        taxon.sensitive = True
+
+
+def hand_down_flags(session: Session, project: Project) -> None:
+    every = session.scalars(select(Taxon).where(Taxon.project_id == project.id, Taxon.merged_into.is_(None))).all()
+    flagged = [one for one in every if one.sensitive or one.toxicity == "toxic"]
+    by_key = {nomenclature.key(name): one for one in flagged for name in (one.name, *one.synonyms)}
+    for taxon in every if flagged else []:
+        inherit(taxon, [by_key[key] for key in nomenclature.wider(taxon.name) if key in by_key])
 
 
 def current(session: Session, taxon_id: int) -> Taxon:
@@ -127,7 +143,7 @@ def index(session: Session, taxon: Taxon) -> None:
         return
     exact = [taxon.name, *taxon.synonyms]
     searched = [plain(name).split() for name in (*exact, *_common_names(taxon))]
-    keys = {(True, key) for name in exact for key in (fold(name), nomenclature.parse(name).key)}
+    keys = {(True, key) for name in exact for key in (fold(name), nomenclature.key(name))}
     keys |= {(True, f"gbif:{taxon.gbif_key}")} if taxon.gbif_key else set()
     keys |= {(False, " ".join(words[start:])) for words in searched for start in range(len(words))}
     owner = {"project_id": taxon.project_id, "taxon_id": taxon.id}

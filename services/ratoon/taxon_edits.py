@@ -14,7 +14,8 @@ from ratoon.tables import Job, JobState, LookAlike, Observation, Project, State,
 from ratoon.taxa import Class
 from ratoon.text import Name, fold
 
-Locale = Annotated[str, Field(pattern=r"^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}$")]
+LOCALE = r"^[a-z]{2,3}(-[A-Za-z0-9]{2,8}){0,3}$"
+Locale = Annotated[str, Field(pattern=LOCALE)]
 Label = Annotated[Name, Field(pattern=r"\S")]
 Toxicity = Literal["toxic", "harmless", "unknown"]
 # From the least cautious to the most.
@@ -113,6 +114,7 @@ def _unpair(session: Session, taxon: Taxon) -> None:
 
 def follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
     """What passed on one opinion, or on none, before its species was known to be dangerous is looked at again."""
+    taxa.hand_down_flags(session, project)
     if newly := guards.dangerous(session, project) - were_dangerous:
         verified = select(Observation).where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
         for one in session.scalars(verified.where(Observation.verified_by != "import")).all():

@@ -19,8 +19,8 @@ def _tidy(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    """Equal for names that differ only in case, spacing or Unicode composition."""
-    return _tidy(name.casefold())
+    """Equal for names that differ only in case, spacing, apostrophes or Unicode composition."""
+    return _tidy(name.casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
 def plain(text: str) -> str:

@@ -73,7 +73,7 @@ def test_the_folders_are_classes_and_no_cell_is_a_formula(stocked, tmp_path):
     for table in ("observations.csv", "taxa.csv"):
         with (tmp_path / "out" / table).open(encoding="utf-8-sig") as file:
             cells = {cell for row in csv.reader(file) for cell in row}
-        assert {cell for cell in cells if cell.startswith(("=", "+", "-", "@"))} <= {"-33.9"}
+        assert {cell for cell in cells if cell.startswith(("=", "+", "-", "@"))} <= {"-33.9", "-10.5"}
         assert f"'{FORMULA}" in cells
 
 

@@ -76,6 +76,8 @@ def test_an_ambiguous_date_names_the_option_that_settles_it(folder):
         ("2026:03:04 09:30:00", "2026-03-04T09:30:00"),
         ("20260304", "2026-03-04T00:00:00"),
         ("2020-06-01/2020-06-05", "2020-06-01T00:00:00"),
+        ("03. 04. 2026.", "2026-04-03T00:00:00"),
+        ("2026-03-04 09.30", "2026-03-04T09:30:00"),
         ("2020-06", None),
         ("1987", None),
     ],
@@ -85,7 +87,20 @@ def test_dates(text, meant):
     assert (found and found.isoformat()) == meant
 
 
-@pytest.mark.parametrize("text", ["46085", "1772616600", "March 4", "2026-03-04 9:30 IST", "31/31/2026", "soon"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "46085",
+        "1772616600",
+        "March 4",
+        "2026-03-04 9:30 IST",
+        "31/31/2026",
+        "03 / 04-2026",
+        "03/04/2026-09:30",
+        "03,04,2026",
+        "soon",
+    ],
+)
 def test_a_date_that_would_take_a_guess_is_refused(text):
     with pytest.raises(Invalid, match="date"):
         dates.parse(text, None)
@@ -106,9 +121,10 @@ def test_one_bad_row_never_stops_the_rest(plants, folder, tmp_path):
     rows = {
         'ảnh/a.jpg,"mint,1,2': "quote",
         "ảnh/a.jpg,mint,10,5,106,6": "6 cells",
+        "ảnh/a.jpg,mint,10,5,,": "6 cells",
         "ảnh/a.jpg,mint,106.6,10.5": "swapped",
         "ảnh/a.jpg,mint,ca. 10,106": "not a number",
-        "ảnh/a.jpg,,,": "no label",
+        "ảnh/a.jpg,,,": "label",
         "ảnh/missing.jpg,mint,,": "no file",
         "table.csv,mint,,": "not an image",
         "../outside.jpg,mint,,": "outside",
@@ -167,3 +183,18 @@ def test_photos_of_one_occurrence_stay_on_one_side_of_the_holdout(either_databas
     plants.import_folder(folder / "t.csv")
     sides = {(one.group_name, one.split) for one in plants.observations()}
     assert (len(sides), sum(split == "holdout" for _, split in sides)) == (30, 6)
+
+
+def test_a_table_beside_photos_is_neither_overlooked_nor_in_the_way(plants, folder):
+    (folder / "labels.csv").write_text("filename,disease\nảnh/a.jpg,rust\n")
+    with pytest.raises(Invalid, match="--column label="):
+        plants.import_folder(folder)
+    notes = {"notes.csv": "ghi chú".encode("utf-16"), "credits.csv": b"file,name\ntest_set/mint/a.jpg,somebody"}
+    plants.import_folder(lay_out(folder, {"test_set/mint/a.jpg": 5, **notes}))
+    assert [one["name"] for one in plants.taxa()] == ["mint", "ảnh"]
+
+
+def test_flags_hold_for_photos_that_await_review(plants, folder):
+    (folder / "t.csv").write_text("file,label,lat,lon,sensitive,notes\nảnh/a.jpg,ginseng,15.0123,107.9876,yes,\n")
+    assert plants.import_folder(folder / "t.csv", unverified=True).ignored_columns == ["notes"]
+    assert ratoon_json("export", "plants", "--pending", "-o", folder / "out")["obscured"] == 1

@@ -5,6 +5,7 @@ import zipfile
 import pytest
 from sqlalchemy import select
 
+from ratoon import projects, verdicts
 from ratoon.tables import Taxon
 from ratoon_sim import synthetic
 from tests.harness import lay_out, ratoon, ratoon_json, tagged
@@ -39,7 +40,7 @@ def test_a_folder_as_people_keep_it(plants, tmp_path):
     assert "not an image" in reasons["neem/notes.txt"]
     assert "cut off" in reasons["neem/cut \\udcff.jpg"]
     assert "as 'neem'" in reasons["zinnia/also b.jpg"]
-    assert "not in a folder" in reasons["loose.jpg"]
+    assert "no class folder" in reasons["loose.jpg"]
     assert classes(plants.stores) == ["Sả", "neem"]
     again = ratoon_json("import", "plants", folder)
     assert (again["imported"], again["duplicates"]) == (0, 4)
@@ -66,6 +67,12 @@ def test_an_import_verifies_a_photo_that_was_waiting_but_overrules_no_curator(pl
     report = plants.import_folder(lay_out(tmp_path / "photos", {"neem/a.jpg": 0, "neem/b.jpg": 1}))
     assert (report.imported, report.duplicates) == (1, 1)
     assert plants.status().observations == {"pending": 0, "verified": 1, "rejected": 1, "withdrawn": 0}
+
+
+def test_importing_again_does_not_overrule_a_doubt(released, photo_folder):
+    with released.stores.database.write() as session:
+        verdicts.send_back(session, projects.find(session, "plants"), [1], "the gate refused it")
+    assert (released.import_folder(photo_folder).imported, len(released.queue())) == (0, 1)
 
 
 def test_a_zip_reads_as_its_folder_and_nothing_in_it_reaches_outside(plants, tmp_path):

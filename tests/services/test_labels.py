@@ -23,12 +23,15 @@ CHECKLIST = """speciesKey,authorship,basionym,canonicalName,class,family,genus,s
         ("Abrus mollis Hance", "Abrus mollis"),
         ("Brassica oleracea L. var. capitata", "Brassica oleracea var. capitata L."),
         ("Mentha \N{MULTIPLICATION SIGN}piperita L.", "Mentha x piperita"),
-        ("Ficus Religiosa (Peepal Tree)", "Ficus religiosa L."),
+        ("Ficus Religiosa L.", "Ficus religiosa"),
+        ("Datura metel Linn", "Datura metel"),
+        ("Brugmansia x candida Pers.", "Brugmansia candida"),
+        ("Azadirachta indica A. Juss", "Azadirachta indica A.Juss."),
         ("Mentha L.", "Mentha"),
     ],
 )
 def test_one_species(first, second):
-    assert nomenclature.same_species(first, second)
+    assert nomenclature.key(first) == nomenclature.key(second)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +41,11 @@ def test_one_species(first, second):
         ("Brassica oleracea L. f. alba", "Brassica oleracea"),
         ("Mangifera indica Kesar", "Mangifera indica Alphonso"),
         ("Rosa chinensis 'Mutabilis'", "Rosa chinensis"),
+        ("Aloe vera Rust", "Aloe vera"),
+        ("Cay Dua Can", "Cay Dua"),
+        ("Mangifera indica L. Kesar", "Mangifera indica L. Alphonso"),
+        ("Azadirachta indica A.Juss. Healthy", "Azadirachta indica"),
+        ("Rosa Mr. Lincoln", "Rosa Dr. Huey"),
         ("Corn leaf Blight", "Corn leaf"),
         ("Tomato Leaf Mold", "Tomato Leaf"),
         ("Apple rust (Severe)", "Apple rust (Mild)"),
@@ -48,7 +56,7 @@ def test_one_species(first, second):
     ],
 )
 def test_two_classes(first, second):
-    assert not nomenclature.same_species(first, second)
+    assert nomenclature.key(first) != nomenclature.key(second)
 
 
 @pytest.fixture
@@ -117,6 +125,9 @@ def test_flags_come_from_a_table_and_are_never_taken_back_by_one(plants, listed)
         ("http://creativecommons.org/licenses/by-nc-sa/4.0/legalcode", "CC-BY-NC", True),
         ("Creative Commons Attribution-NonCommercial-NoDerivs 3.0", "CC-BY-ND", True),
         ("CC-BY-NC", "CC-BY-NC-4.0", True),
+        ("(c) A, some rights reserved (CC BY-NC)", "CC-BY-NC", True),
+        ("CC-BY-NC4.0", "CC-BY-NC", True),
+        ("Attribution-NonCommercial License", "CC-BY-NC", True),
         ("CC-BY-4.0", "CC-BY-NC", False),
         ("http://creativecommons.org/publicdomain/zero/1.0/", "CC0", True),
         ("CC0", "CC-BY", False),
@@ -125,3 +136,45 @@ def test_flags_come_from_a_table_and_are_never_taken_back_by_one(plants, listed)
 )
 def test_which_licences_an_exclusion_covers(licence, excluded, is_out):
     assert licences.is_excluded(licences.spelt(licence), [licences.spelt(excluded)]) == is_out
+
+
+@pytest.mark.parametrize(
+    ("folder", "table"),
+    [
+        ("Gelsemium elegans", "Name,Category,Toxic (yes/no)\nGelsemium elegans,Vine,yes"),
+        ("Lá_ngón", "name,scientific_name,toxic\nLá ngón,Gelsemium elegans,yes"),
+        ("Na", "label,scientific_name,toxic\nNa,Annona squamosa,yes"),
+        ("Nerium Oleander (Oleander)", 'species,"toxic\n(to people)"\nNerium oleander L.,yes'),
+        ("Datura metel var. fastuosa", "name,toxic\nDatura metel,yes"),
+        ("Aconitum napellus", "name,toxic\nAconitum,yes"),
+        ("Abrus mollis", "scientific_name,toxic\nAbrus mollis Unlisted,yes"),
+        ("Melia azedarach", "genus,species,toxic\nMelia,Azedarach,yes"),
+    ],
+)
+def test_a_toxic_flag_reaches_its_class(plants, listed, tmp_path, folder, table):
+    plants.import_folder(lay_out(tmp_path / "photos", {f"{folder}/a.jpg": 0, "mint/a.jpg": 1}))
+    assert not listed(table).skipped
+    assert [one["toxicity"] for one in plants.taxa()[:2]] == ["toxic", "unknown"]
+    assert plants.as_("admin").get("settings").json()["toxic_list"] == "loaded"
+
+
+def test_a_toxic_list_that_meets_no_class_does_not_count_but_still_flags_later_ones(plants, listed, tmp_path):
+    plants.import_folder(lay_out(tmp_path / "first", {"Lá ngón/a.jpg": 0}))
+    listed("name,toxic,sensitive\nGelsemium elegans,yes,yes")
+    assert plants.as_("admin").get("settings").json()["toxic_list"] == "missing"
+    plants.verify(0, [1], label="Gelsemium elegans var. alba")
+    assert (plants.taxa()[-1]["toxicity"], plants.taxa()[-1]["sensitive"]) == ("toxic", True)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "scientific_name,synonyms\nSolanum americanum Mill.,Solanum nigrum Lesch. ex Dunal\nSolanum nigrum L.,",
+        "genus,species\nSalvia,officinalis L.\nMelissa,officinalis L.",
+        "species,scientific_name\nNightshade,Solanum nigrum\nNightshade,Atropa belladonna",
+        "label,scientific_name,gbif_key\nrust,Coffea arabica,2895345\nphoma,Coffea arabica,2895345",
+        "label,name_en\nNeem,\nAzadirachta indica,Neem",
+    ],
+)
+def test_what_two_rows_share_does_not_make_them_one(plants, listed, table):
+    assert (listed(table).skipped, listed(table).skipped, len(plants.taxa())) == ([], [], 2)

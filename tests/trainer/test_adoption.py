@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -127,3 +128,11 @@ def test_label_files_that_cannot_be_trusted(tmp_path, content, cause):
     (tmp_path / "labels.txt").write_bytes(content)
     with pytest.raises(Invalid, match=cause):
         label_file.read(b"", tmp_path / "labels.txt")
+
+
+def test_a_toxic_flag_reaches_an_adopted_model_that_no_candidate_could_replace(plants, theirs):
+    ratoon("model", "import", "plants", theirs / "uint8.tflite", "--labels", theirs / "labels.txt")
+    plants.as_("admin").patch("taxa", json={"name": LABELS[1], "toxicity": "toxic"}).raise_for_status()
+    plants.stores.clock = lambda: datetime.now(UTC) + timedelta(minutes=5)
+    assert plants.work()[0]["version"] == 2
+    assert Model(plants.artifact()).identify(synthetic.draw(1, 900)).toxic_warnings[0].label == LABELS[1]

@@ -84,6 +84,26 @@ def test_the_penalty_is_equation_2_with_fisher_information_worked_by_hand():
     assert at(both, 3) - at(both, -1) == pytest.approx(equation_2[0] - equation_2[1])
 
 
+def test_importances_stay_bounded_over_many_runs():
+    layer, penalty = torch.nn.Linear(1, 2), Penalty()
+    for _ in range(5):
+        penalty = penalty.after(
+            layer, [Batch([], torch.tensor([[99.0]]), torch.tensor([n])) for n in (0, 1)], Classify()
+        )
+    assert float(penalty.importance["weight"].max()) == pytest.approx(0.1)
+
+
+def test_masks_close_by_how_far_the_run_is_and_always_leave_two_channels():
+    masks = pruning.Masks(network.Encoder(Spec("resnetblur18", 32)).backbone, 32)
+    for run in (0.1, 0.2, 0.3):
+        masks.anneal(run, 1)
+        masks.share().backward()
+        masks.optimiser.step()
+    assert float(masks.gates[0].detach().max()) < 0
+    masks.gates[0].data.uniform_(-2, -1)
+    assert masks.kept(0).sum() == 2
+
+
 def test_old_extractors_stay_frozen_and_only_new_classes_add_one(tiny, tmp_path):
     shelf = Shelf(Folder(tmp_path), "test")
     samples = [Sample(shelf.put(synthetic.draw(n // 20, n)), n // 20, fresh=n >= 40) for n in range(80)]
@@ -99,6 +119,12 @@ def test_old_extractors_stay_frozen_and_only_new_classes_add_one(tiny, tmp_path)
     assert network.serialise(three.backbone) != network.serialise(two.backbone)
     assert weights(three) == weights(two) < 1.8 * weights(network.Encoder(first.spec))
     assert second.head.weight.shape == (4, 2 * one.width)
+
+    # Classes that another strategy took in meanwhile get their exemplars too.
+    between = strategy_for(Settings(**tiny, strategy="refit")).update(first, pool, Classify())
+    settled = replace(pool, train=[replace(sample, fresh=False) for sample in samples])
+    assert {sample.target for sample in strategy.lesson_photos(between, settled)} == {0, 1, 2, 3}
+    assert "penalty" not in between.parts
 
 
 def test_the_head_inherits_its_old_weights():

@@ -102,6 +102,19 @@ def test_the_file_warns_of_a_toxic_look_alike_that_it_was_never_taught(candidate
     assert [one["id"] for one in model.description["other_toxic_taxa"]] == [4]
 
 
+def test_a_genus_is_read_from_names_whose_epithet_is_not_latin(candidate, pool):
+    classes = [Class(1, "Datura innoxia"), Class(2, "Wild petunia"), Class(3, "Datura Wrightii (Sacred)")]
+    described = Model(
+        export.artifact(candidate, "classify", classes, pool, {4: Class(4, "Datura metel", "toxic")})
+    ).description
+    assert [one.get("genus") for one in described["taxa"] + described["other_toxic_taxa"]] == [
+        "Datura",
+        None,
+        "Datura",
+        "Datura",
+    ]
+
+
 def test_write_head_replaces_and_grows_a_head(candidate):
     encoder, head = candidate.read("encoder"), candidate.head
     smaller = replace(head, weight=head.weight[:2], bias=head.bias[:2])

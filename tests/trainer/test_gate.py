@@ -118,3 +118,8 @@ def test_a_candidate_may_not_win_on_new_classes_by_losing_the_old(lost, passed):
     found = verdict(ours, [is_old], known=[0, 1], added=[2, 3])
     assert (found.passed, found.top1 > found.incumbent_top1, outcomes(found)["top1"]) == (passed, True, "passed")
     assert (found.old_classes.top1, found.old_classes.incumbent_top1, found.new_classes.top1) == (1 - lost / 100, 1, 1)
+
+
+def test_a_gross_loss_on_few_old_photos_is_refused_too():
+    truth = np.where(first(12), 0, 2)
+    assert outcomes(verdict(~first(4), [first(12)], truth=truth, known=[0, 1], added=[2, 3]))["old"] == "failed"

@@ -59,13 +59,17 @@ def import_photos(
 def _print_findings(report: "Report") -> None:
     if report.columns:
         print("Columns:", ", ".join(f"{field}={title!r}" for field, title in report.columns.items()))
+    if report.ignored_columns:
+        print("Columns not read:", ", ".join(map(repr, report.ignored_columns)))
     _print_list(
         "Matched to a taxon of another name", [f"{label!r} is {name!r}" for label, name in report.matched.items()]
     )
     _print_list(
         "Not known to the project",
         [
-            f"{one.label!r}, {one.photos} photos" + (f"; is it {one.like!r}?" if one.like else "")
+            repr(one.label)
+            + f", {one.photos} photos" * bool(one.photos)
+            + (f"; is it {one.like!r}?" if one.like else "")
             for one in sorted(report.unmatched, key=lambda one: not one.like)
         ],
     )

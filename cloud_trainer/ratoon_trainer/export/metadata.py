@@ -80,8 +80,12 @@ def _described(classes: Sequence[Class], others: Mapping[int, Class]) -> dict[st
     own = {taxon.id: taxon for taxon in classes}
     toxic = {taxon.id: taxon for taxon in (*others.values(), *classes) if taxon.toxicity == "toxic"}
 
+    named = {taxon.genus or nomenclature.genus(taxon.name) for taxon in (*others.values(), *classes)}
+
     def entry(taxon: Class, **more: object) -> dict[str, object]:
-        known = {"genus": taxon.genus or nomenclature.parse(taxon.name).genus, "family": taxon.family, **more}
+        # Not every epithet looks Latin, but a genus that another taxon has is one.
+        first = taxon.name.replace("_", " ").partition(" ")[0]
+        known = {"genus": taxon.genus or (first if first in named else None), "family": taxon.family, **more}
         given = {name: value for name, value in known.items() if value}
         return {"id": taxon.id, "name": taxon.name, "toxicity": taxon.toxicity, **given}
 

@@ -1,16 +1,18 @@
 """Makes a team's existing classifier the incumbent, so that no release can be worse than what phones have."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
-from ratoon import jobs, projects, publishing, taxa
+from ratoon import jobs, nomenclature, projects, publishing, taxa
 from ratoon.errors import Conflict, Invalid
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Split
 from ratoon.taxa import Class
 from ratoon_edge.answers import Thresholds
+from ratoon_edge.model import Model
 from ratoon_trainer import thresholds
 from ratoon_trainer.export import foreign
 from ratoon_trainer.export.foreign import NORMALISATIONS
@@ -35,6 +37,10 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
         project = projects.find(session, data.project)
         found = [taxa.named(session, project, label, by_number=False) for label in labels]
     classes = [data.taxa[one.id] if one else Class(-2 - n, labels[n]) for n, one in enumerate(found)]
+    for key, times in Counter(one.id if one.id > 0 else nomenclature.key(one.name) for one in classes).most_common(1):
+        if times > 1:
+            name = data.taxa[key].name if isinstance(key, int) else key
+            raise Invalid(f"{times} of the labels mean {name!r}; each output needs a taxon of its own")
     normalisation = request["normalisation"] or foreign.declared_normalisation(original)
     if normalisation is None:
         normalisation = _find_normalisation(original, classes, data, photos)
@@ -73,6 +79,24 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
         }
         unmatched = [taxon.name for taxon in classes if taxon.id < 0]
         return jobs.finish(job, result | {"classes": len(labels), "new_labels": unmatched}, now)
+
+
+def describe_again(stores: Stores, claim: Claim, data: Snapshot) -> dict[str, Any]:
+    """Releases the adopted model with the taxa's new names and warnings, which must not wait for a better model."""
+    incumbent = data.incumbent
+    assert incumbent
+    old = (shelf := stores.models(data.project)).get(incumbent.sha256)
+    described, classes = Model(old).description, [data.taxa[taxon] for taxon in incumbent.classes]
+    artifact = add_metadata(
+        old, "classify", classes, data.taxa, described["leads"], Thresholds(**described["thresholds"])
+    )
+    draft = {name: getattr(incumbent, name) for name in ("top1", "revision", "classes", "parts", "provenance", "card")}
+    draft |= {"parent": incumbent.version, "sha256": shelf.put(artifact), "size": len(artifact), "best_version": None}
+    with stores.database.write() as session:
+        project = projects.find(session, data.project, lock=True)
+        job = jobs.held(session, claim)
+        result = publishing.publish(stores, session, project, job, draft)
+        return jobs.finish(job, result | {"reasons": ["the taxa changed"], "gate": None}, stores.clock())
 
 
 def _find_normalisation(original: bytes, classes: list[Class], data: Snapshot, photos: Photos) -> str:

@@ -31,7 +31,6 @@ def of_release(
     card = {
         "project": data.project,
         "adopted": network is None,
-        "size": len(artifact),
         "input": description["inputs"][0],
         "classes": len(description["taxa"]),
         "toxic_classes": sum(taxon["toxicity"] == "toxic" for taxon in description["taxa"]),

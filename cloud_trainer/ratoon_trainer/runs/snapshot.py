@@ -101,7 +101,7 @@ class Snapshot:
                 index[row.taxon],
                 field=row.contributor is not None,
                 fresh=self.is_fresh(row) or row.taxon not in known,
-                latest=started_by in (None, row.increment),
+                latest=started_by in (None, row.increment) or row.taxon not in known,
             )
             for row in self.in_split(split)
             if row.taxon in index

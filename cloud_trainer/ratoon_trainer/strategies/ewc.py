@@ -13,15 +13,19 @@ from ratoon_trainer.strategies.naive import Loss, Naive, Parts, Training
 class Ewc(Naive):
     def train(self, run: Training) -> Parts:
         with accelerated(run.network, run.pool.photos.threads):
-            penalty = Penalty()
-            if run.previous and "ewc" in run.previous.parts:
-                penalty = Penalty.unpack(run.previous.arrays("ewc"))
-            elif run.previous:
-                # Another strategy made the release, and the network has not moved from it yet.
-                penalty = consolidated(penalty, run, [sample for sample in run.pool.train if not sample.fresh])
+            penalty = inherited(run, "ewc")
             lesson = self.lesson(run, penalised(self.loss(run), penalty, self.settings.ewc_weight, run))
             fit(run.network, [self.optimiser(run, run.network)], lesson, run.loader, run.pool)
             return {"ewc": consolidated(penalty, run, run.samples).pack()}
+
+
+def inherited(run: Training, part: str) -> Penalty:
+    """Call before the network has moved from the release."""
+    if run.previous is None:
+        return Penalty()
+    if part in run.previous.parts:
+        return Penalty.unpack(run.previous.arrays(part))
+    return consolidated(Penalty(), run, [sample for sample in run.pool.train if not sample.fresh])
 
 
 def penalised(loss: Loss, penalty: Penalty, weight: float, run: Training) -> Loss:

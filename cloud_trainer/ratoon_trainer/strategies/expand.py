@@ -13,19 +13,16 @@ from torch import Tensor, nn
 from ratoon_trainer import network as networks
 from ratoon_trainer import pruning
 from ratoon_trainer.batches import Batch
-from ratoon_trainer.fisher import Penalty
 from ratoon_trainer.fit import fit
 from ratoon_trainer.hardware import accelerated, device
 from ratoon_trainer.pool import spread, targets
 from ratoon_trainer.pruning import Masks
 from ratoon_trainer.strategies import refit
-from ratoon_trainer.strategies.ewc import consolidated, penalised
+from ratoon_trainer.strategies.ewc import consolidated, inherited, penalised
 from ratoon_trainer.strategies.naive import Loss, Parts, Training
 from ratoon_trainer.strategies.replay import Replay
 
 SPARSITY_WEIGHT = 5.0
-# How far a gate, which starts at 1 and closes at 0, can move in one run.
-GATE_TRAVEL = 8.0
 SETTLING_PHOTOS = 256
 
 
@@ -36,6 +33,8 @@ class Expand(Replay):
         network, previous, settings = run.network, run.previous, self.settings
         known = len(previous.head.bias) if previous else 0
         grows, is_ours = run.pool.classes > known, bool(previous and "extractor" in previous.parts)
+        with accelerated(network, run.pool.photos.threads):
+            penalty = inherited(run, "penalty")
         if previous and grows:
             network.expand()
         if previous and is_ours:
@@ -50,18 +49,13 @@ class Expand(Replay):
             accelerated(whole := nn.ModuleList([trained, masks]), run.pool.photos.threads),
             masks.applied(network.encoder.backbone),
         ):
-            penalty = Penalty.unpack(previous.arrays("penalty")) if previous and is_ours else Penalty()
             loss = penalised(self._loss(run, masks, auxiliary, known), penalty, settings.ewc_weight, run)
             # An early epoch's masks have not closed yet, so there is no stopping early.
             lesson = replace(self.lesson(run, loss), early_stop=None)
             optimisers = [self.optimiser(run, trained)]
             if grows and masks.channels:
                 lesson = replace(lesson, before_step=masks.anneal)
-                optimisers.append(
-                    torch.optim.Adam(
-                        masks.parameters(), GATE_TRAVEL / max(sum(map(len, lesson.epochs)), 1), (0.5, 0.99)
-                    )
-                )
+                optimisers.append(masks.optimiser)
             fit(whole, optimisers, lesson, run.loader, run.pool)
             networks.settle(network.encoder, run.loader.plain(spread(run.samples, SETTLING_PHOTOS), 32))
             penalty = consolidated(penalty, run, run.samples)

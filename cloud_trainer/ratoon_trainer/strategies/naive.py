@@ -5,7 +5,7 @@ The other gradient strategies change the photos, the loss or the network.
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -72,7 +72,9 @@ class Naive(Strategy):
         if not networks.continues(previous, spec):
             previous = None
         if previous:
-            network.inherit(previous.head)
+            # A trained head was only scaled afterwards, and a penalty holds it to where it was. A solved one has leads.
+            head = previous.head
+            network.inherit(head if len(head.leads) else replace(head, scale=1.0))
         samples = self.lesson_photos(previous, pool) if previous else list(pool.train)
         training, exporting = pool.phases(self.epochs(previous) * len(samples), CONVERSION_COST)
         state = self.train(

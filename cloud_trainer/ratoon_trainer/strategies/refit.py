@@ -22,6 +22,7 @@ BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 IMAGE_SIZE = 256
 # Calibration photos also choose the head's width and grid.
 MAX_CALIBRATION_PHOTOS = 5000
+PARTS = ("spec", "weights", "encoder", "head", "imported", "field", "adapted_on")
 
 
 class Refit(Strategy):
@@ -40,7 +41,9 @@ class Refit(Strategy):
 
             spec = self.spec(previous)
             previous = export_encoder(network.starting_point(previous, spec, self.settings), spec, pool)
-        return refit(previous, pool, task, self.settings)
+        # What a gradient strategy kept is stale once the head has been solved anew.
+        parts = {name: part for name, part in previous.parts.items() if name in PARTS}
+        return refit(replace(previous, parts=parts), pool, task, self.settings)
 
 
 def refit(candidate: Candidate, pool: Pool, task: Task, settings: Settings) -> Candidate:

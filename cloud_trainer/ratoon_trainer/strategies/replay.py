@@ -13,7 +13,8 @@ class Replay(Naive):
     def lesson_photos(self, previous: Candidate, pool: Pool) -> list[Sample]:
         # Drawing from the pool leaves out photos that have since been rejected or relabelled.
         earlier = [sample for sample in pool.train if not sample.fresh]
-        if "buffer" in previous.parts:
+        # Algorithm 1 never saw the increments that it discarded. Otherwise the reservoir refills itself.
+        if "buffer" in previous.parts and self.settings.data_policy == "kth_increment":
             kept = {sample.photo for sample in unpack_samples(previous.arrays("buffer"))}
             earlier = [sample for sample in earlier if sample.photo in kept]
         buffer = reservoir(earlier, self.settings.replay_per_class, self.settings.seed)

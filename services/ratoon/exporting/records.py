@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import positions, readiness, taxa
 from ratoon.contributors import CREATOR
-from ratoon.importing.class_folders import PARTS
+from ratoon.importing.class_folders import PART
 from ratoon.importing.trees import is_clutter
 from ratoon.tables import Contributor, Observation, Project, State
 from ratoon.taxa import Class
@@ -34,7 +34,7 @@ class Record:
         if self.taxon is None:
             return UNVERIFIED
         name = UNSAFE.sub("_", self.taxon.name).encode()[:LONGEST_FOLDER].decode(errors="ignore")
-        is_changed = name != self.taxon.name or name.lower() in (*PARTS, UNVERIFIED) or is_clutter(name)
+        is_changed = name != self.taxon.name or PART.fullmatch(name) or name == UNVERIFIED or is_clutter(name)
         # The id keeps apart two names that only differed in what was replaced.
         return f"{name} ({self.taxon.id})" if is_changed or name.lower().endswith((".csv", ".xml")) else name
 
@@ -92,7 +92,7 @@ def of_taxa(session: Session, project: Project) -> list[Cells]:
             "toxicity": taxon.toxicity,
             "sensitive": taxon.sensitive or None,
             "look_alikes": _joined(*(known[other].name for other in taxon.look_alikes)),
-            **{f"name_{locale}": _joined(*filter(None, [taxon.names.get(locale)])) for locale in locales},
+            **{f"name:{locale}": _joined(*filter(None, [taxon.names.get(locale)])) for locale in locales},
             "other_names": _joined(*(name for name in taxon.common_names if name not in taxon.names.values())),
         }
         for taxon in known.values()

@@ -19,12 +19,20 @@ LEAST_SPECIES_KEY = 100_000
 
 
 def shared_names(namings: Iterable[Naming]) -> set[str]:
-    """The common names that a source gives to more than one taxon."""
+    """The names and keys that a source gives to more than one taxon, and which therefore identify none."""
     bearers = defaultdict(set)
     for naming in namings:
-        for _, name in naming.common_names:
-            bearers[fold(name)].add(naming.name)
+        common = [name for _, name in naming.common_names]
+        for name in (naming.name, *naming.synonyms, *common, f"gbif:{naming.gbif_key}"):
+            bearers[nomenclature.key(name)].add(nomenclature.key(naming.name))
     return {name for name, names in bearers.items() if len(names) > 1}
+
+
+def unshared(naming: Naming, shared: set[str]) -> Naming:
+    """Without the synonyms that other taxa have too: homonyms, or the crop that several diseases are of."""
+    synonyms = tuple(name for name in naming.synonyms if nomenclature.key(name) not in shared)
+    is_foreign = synonyms != naming.synonyms and f"gbif:{naming.gbif_key}" in shared
+    return naming.model_copy(update={"synonyms": synonyms, "gbif_key": None if is_foreign else naming.gbif_key})
 
 
 def candidates(session: Session, project: Project, naming: Naming, shared: set[str]) -> list[Taxon]:
@@ -35,18 +43,25 @@ def candidates(session: Session, project: Project, naming: Naming, shared: set[s
 
     def fits(taxon: Taxon) -> bool:
         is_other = naming.gbif_key and taxon.gbif_key not in (None, naming.gbif_key)
-        return not is_other or nomenclature.same_species(taxon.name, naming.name)
+        return not is_other or nomenclature.key(taxon.name) == nomenclature.key(naming.name)
 
+    naming = unshared(naming, shared)
     key = naming.gbif_key or 0
     found = meant(str(key) if key >= LEAST_SPECIES_KEY else f"gbif:{key}") if key else []
     own = list(filter(fits, meant(naming.name)))
     found += [] if found and len(own) > 1 else filter(None, [taxa.only(own, naming.name)])
     found += [taxon for name in naming.synonyms for taxon in meant(name) if fits(taxon)]
-    if not found:
-        # The project's class may go by a common name.
-        names = [name for _, name in naming.common_names if fold(name) not in shared]
-        found = [one for name in names for one in meant(name) if fold(one.name) == fold(name) and _is_bare(one)]
+    # The project's class may go by a common name.
+    names = [name for _, name in naming.common_names if nomenclature.key(name) not in shared]
+    found += [one for name in names for one in meant(name) if _is_bare(one) and _goes_by(one, name)]
     return list(dict.fromkeys(found))
+
+
+def annotated(session: Session, project: Project, naming: Naming) -> list[Taxon]:
+    """The one class that has this name and a remark, as in `Azadirachta Indica (Neem)`, if there is just one."""
+    longer = [session.get_one(Taxon, one.id) for one in taxa.search(session, project, naming.name, 2)]
+    is_it = len(longer) == 1 and nomenclature.key(longer[0].name.partition(" (")[0]) == nomenclature.key(naming.name)
+    return longer if is_it and _is_bare(longer[0]) and " " in naming.name else []
 
 
 def check(found: list[Taxon], naming: Naming) -> None:
@@ -77,6 +92,10 @@ def describe(session: Session, project: Project, taxon: Taxon, naming: Naming) -
         taxon.toxicity = naming.toxicity or taxon.toxicity
     taxon.sensitive = taxon.sensitive or bool(naming.sensitive)
     taxa.index(session, taxon)
+
+
+def _goes_by(taxon: Taxon, name: str) -> bool:
+    return nomenclature.key(taxon.name) == nomenclature.key(name)
 
 
 def _is_bare(taxon: Taxon) -> bool:

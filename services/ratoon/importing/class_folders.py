@@ -1,6 +1,8 @@
 """Reads a tree that holds one folder of photos for each class."""
 
+import itertools
 import mimetypes
+import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
@@ -9,7 +11,7 @@ from ratoon.importing.entries import Entry, Naming, Skipped
 from ratoon.importing.trees import Tree, shown
 
 # A data set's own division; Ratoon makes its own, and must not take these for classes.
-PARTS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+PART = re.compile(r"(seg_)?(train(ing)?|val(id|idation)?|test(ing)?)([ _-]?(set|data|images))?", re.IGNORECASE)
 
 
 def read(tree: Tree) -> Iterator[Entry | Skipped]:
@@ -44,6 +46,12 @@ def refuse_wrapper(tree: Tree) -> None:
         )
 
 
+def has_classes(tree: Tree) -> bool:
+    """Whether photos lie in two or more class folders."""
+    labels = (_folders(name)[:1] for name in tree.walk() if isinstance(name, str) and is_photo(name))
+    return len(list(itertools.islice(itertools.groupby(filter(None, labels)), 2))) == 2
+
+
 def is_photo(name: str) -> bool:
     """Going by its name alone, which may have no extension."""
     return (mimetypes.guess_type(name)[0] or "image").startswith("image")
@@ -51,7 +59,7 @@ def is_photo(name: str) -> bool:
 
 def _folders(name: str) -> tuple[str, ...]:
     folders = tuple(name.split("/")[:-1])
-    return folders[1:] if folders and folders[0].lower() in PARTS else folders
+    return folders[1:] if folders and PART.fullmatch(folders[0]) else folders
 
 
 @lru_cache(maxsize=1)

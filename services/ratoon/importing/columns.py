@@ -13,6 +13,7 @@ NAMES = {
     "label": "label labels",
     "species": "species taxonspeciesname speciesname",
     "accepted_name": "acceptedscientificname acceptednameusage",
+    "accepted_id": "acceptednameusageid",
     "canonical_name": "canonicalname",
     "scientific_name": "scientificname latinname botanicalname taxonname taxon tenkhoahoc",
     "common_names": "commonnames commonname vernacularnames vernacularname localname",
@@ -23,12 +24,13 @@ NAMES = {
     "genus": "genus taxongenusname",
     "family": "family taxonfamilyname",
     "rank": "taxonrank rank",
-    "toxicity": "toxicity toxic istoxic poisonous",
-    "sensitive": "sensitive issensitive",
+    "toxicity": "toxicity toxic istoxic poisonous toxicspecies",
+    "sensitive": "sensitive issensitive sensitivespecies",
     "look_alikes": "lookalikes lookalike lookalikeof lookslike confusedwith",
     "latitude": "latitude lat decimallatitude",
     "longitude": "longitude lon lng long decimallongitude",
     "obscured": "coordinatesobscured obscured",
+    "withheld": "informationwithheld",
     "captured_at": "capturedat timeobservedat eventdate datetime timestamp observedat takenat",
     "date": "date observedon datetaken dateobserved",
     "time": "time",
@@ -36,7 +38,7 @@ NAMES = {
     "domain": "domain site",
     "licence": "licence license",
     "creator": "creator photographer recordedby username userlogin observer rightsholder",
-    "source": "source references url",
+    "source": "references source url",
     "grade": "qualitygrade",
     "state": "ratoonstate",
     "split": "ratoonsplit",
@@ -44,9 +46,7 @@ NAMES = {
     "fit_to_train": "fittotrain",
 }
 SCIENTIFIC = ("species", "accepted_name", "canonical_name", "scientific_name")
-# These mean other things beside a scientific name: `class` is then Magnoliopsida, and `taxon_id` is not ours.
-LAST_RESORTS = (("label", "class classname category name"), ("taxon_id", "taxonid"))
-LOCALISED = re.compile(r"(?:common[ _]?)?names?[ _:(]+([a-z]{2,3}(?:-[a-z0-9]{2,8})*)\)?", re.IGNORECASE)
+LOCALISED = re.compile(r"(?:common[ _]?)?names?[ _:(]+((?:(?<=:)[a-z])?[a-z]{2}(?:-[a-z0-9]{2,8})*)\)?", re.IGNORECASE)
 LANGUAGES = {"vietnamese": "vi", "english": "en"}
 
 
@@ -62,9 +62,13 @@ def match(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
 
     for field, names in NAMES.items():
         take(field, names)
-    for field, names in LAST_RESORTS:
-        if not found.keys() & {"label", "grade", *SCIENTIFIC}:
-            take(field, names)
+    # These mean other things beside a scientific name: `class` is then Magnoliopsida, and `taxon_id` is not ours.
+    if not found.keys() & {"grade", *SCIENTIFIC}:
+        take("label", "class classname category name" if "file" in found else "name class classname")
+    if not found.keys() & {"label", "grade", *SCIENTIFIC}:
+        take("taxon_id", "taxonid")
+    if "file" not in found:
+        take("other_names", "name")
     for language, locale in LANGUAGES.items():
         take(f"name:{locale}", f"{language}name {language}names")
     for position in sorted(free.values()):
@@ -85,4 +89,6 @@ def check(chosen: Mapping[str, str]) -> None:
 
 
 def _key(title: str) -> str:
+    """Without a remark in brackets, as in `Toxic (yes/no)`."""
+    title = title if LOCALISED.fullmatch(title.strip()) else re.sub(r"(?<=\S)\s*[(\[].*", "", title, flags=re.DOTALL)
     return plain(title).replace(" ", "")

@@ -1,5 +1,6 @@
 """Reads a Darwin Core Archive: occurrences with their photos, or a checklist of taxa."""
 
+import csv
 import posixpath
 import shutil
 import tempfile
@@ -29,6 +30,7 @@ class Archive:
         self._core = _Rows(reader.core_file, chosen)
         self._media = [_Rows(file, {"file": "identifier"}) for file in reader.extension_files]
         self._is_checklist = shorten_term(reader.core_file.file_descriptor.type) == "Taxon"
+        self.ignored: list[str] = []
         self.titles = self._core.titles | {field: title for one in self._media for field, title in one.titles.items()}
 
     def __iter__(self) -> Iterator[Row | Skipped]:
@@ -37,6 +39,9 @@ class Archive:
         for media in self._media:
             for position, (key, _) in enumerate(media):
                 photos[key].append((media, position))
+        # A checklist's synonym points at its accepted name by id.
+        listed = list(self._core) if self._is_checklist else []
+        names = {key: row.cells.get("scientific_name", "") for key, row in listed if isinstance(row, Row)}
         for key, row in self._core:
             if isinstance(row, Skipped):
                 yield row
@@ -48,7 +53,8 @@ class Archive:
                 shared["group"] = key
             urls = shared.pop("file", "").split("|")
             if self._is_checklist:
-                yield Row(row.where, shared)
+                accepted = shared.get("accepted_name") or names.get(shared.get("accepted_id", ""), "")
+                yield Row(row.where, shared | {"accepted_name": accepted})
             for one in own or [Row(row.where, {"file": url}) for url in urls if not self._is_checklist]:
                 yield one if isinstance(one, Skipped) else Row(one.where, shared | {"file": ""} | _of_photo(one))
         for key, orphans in photos.items():
@@ -93,6 +99,8 @@ class _Rows:
             row = self._file.get_row_by_position(position)
         except InvalidArchive:
             return "", Skipped(self.where(position), f"it has fewer cells than {DESCRIPTOR} describes")
+        except csv.Error as error:
+            return "", Skipped(self.where(position), f"it cannot be read: {error}")
         key = ((row.id if self._descriptor.represents_corefile else row.core_id) or "").strip()
         for kind in (row.data[term] for term in self._kinds):
             if shorten_term(kind) in ("Sound", "MovingImage"):

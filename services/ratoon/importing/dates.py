@@ -12,7 +12,7 @@ from ratoon.errors import Invalid
 Order = Literal["dmy", "mdy"]
 
 # Day and month in either order, and then the year.
-EITHER_WAY = re.compile(r"(?<![\d:/.-])(\d\d?)([/. -])(\d\d?)\2(\d{4}|\d\d)(?![\d/.-])")
+EITHER_WAY = re.compile(r"(?<![\d:/.-])(\d\d?) ?([/. -]) ?(\d\d?) ?[/. -] ?(\d{4}|\d\d)(?![\d:])[.,-]?")
 # Darwin Core allows a year, a month, and a range from one date to another.
 VAGUE, RANGE = re.compile(r"(1[6-9]|20)\d\d(-\d\d)?(/.*)?"), re.compile(r"^(\d{4}-\d\d-\d\d[^/]*)/.*")
 DEFAULTS = (datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03"))
@@ -29,6 +29,7 @@ def order_of(texts: Iterable[str]) -> Order | None:
 def parse(text: str, order: Order | None) -> datetime | None:
     """None for a year or a month, which is a right date but not a day."""
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)  # As EXIF has it.
+    text = re.sub(r"(?<=\d)([ T]\d\d?)[.h](\d\d)$", r"\1:\2", text)
     if not re.fullmatch(r"\d{4}/\d\d?/.*", text) and VAGUE.fullmatch(text):
         return None
     if re.fullmatch(r"\d{1,7}([.,]\d+)?|\d{9,13}", text):
@@ -42,10 +43,13 @@ def parse(text: str, order: Order | None) -> datetime | None:
     try:
         # It fills in what is missing from the default, so two defaults show whether anything is.
         first, second = (parser.parse(spelling, default=default, tzinfos=_zone) for default in DEFAULTS)
+        swapped = parser.parse(spelling, default=DEFAULTS[0], tzinfos=_zone, dayfirst=True)
     except (ValueError, OverflowError) as error:
         raise Invalid(f"{text!r} is not a date ({error}); {EXAMPLE}") from error
     if first != second:
         raise Invalid(f"the date {text!r} lacks its day, month or year; {EXAMPLE}")
+    if swapped != first and not re.search(r"\d{4}[/.-]\d\d?[/.-]\d", spelling):
+        raise Invalid(f"the date {text!r} is ambiguous; {EXAMPLE}")
     return first
 
 
@@ -56,7 +60,7 @@ def _year_first(found: re.Match[str], order: Order | None) -> str:
     day, month = (second, first) if order == "mdy" or (order is None and second > 12) else (first, second)
     if month > 12:
         raise Invalid(f"the date {found[0]!r} has no month {month}; is --date-order {order or 'dmy'} right?")
-    return f"{parser.parserinfo().convertyear(int(found[4]))}-{month:02}-{day:02}"
+    return f"{parser.parserinfo().convertyear(int(found[4]))}-{month:02}-{day:02} "
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select
+from sqlalchemy.orm import Session
 
 from ratoon import guards, increments, ingest, jobs, projects, readiness, taxon_edits
 from ratoon.errors import Invalid
@@ -24,14 +25,14 @@ from ratoon.importing.sources import Source
 from ratoon.ingest import StoredPhoto
 from ratoon.objects import sha256
 from ratoon.stores import Stores
-from ratoon.tables import Observation
+from ratoon.tables import Observation, Project, Taxon
 from ratoon_edge.errors import PhotoError
 
 # Small enough that uploads never wait long for the project's lock.
 BATCH = 64
 # A project's first run follows an import by itself, once it seems that no other import or `ratoon train` will.
 FIRST_RUN_DELAY = timedelta(minutes=2)
-UNLABELLED = "it has no label, and is not in a folder named for its class; --unverified sends it to a curator"
+UNLABELLED = "no class folder or table gives it a label; --unverified sends it to a curator"
 
 _STORED = select(Observation.sha256).where(Observation.project_id == bindparam("project")).limit(1)
 _BY = {name: _STORED.where(getattr(Observation, name) == bindparam("value")) for name in ("sha256", "url_hash")}
@@ -61,12 +62,12 @@ def run(
     total, namings = 0, set[Naming]()
     for item in source.items():
         total += 1
-        if not isinstance(item, Skipped) and item.taxon and item.taxon.common_names:
+        if not isinstance(item, Skipped) and item.taxon:
             namings.add(item.taxon)
     if not total:
         raise Invalid("there is nothing to import: no photo, and no row below a header")
     recorder = Recorder(checklist.shared_names(namings), options.unverified)
-    recorder.report.columns = source.titles
+    recorder.report.columns, recorder.report.ignored_columns = source.titles, source.ignored
 
     with ExitStack() as stack:
         stores = stack.enter_context(rehearsal.copy_of(stores, name)) if options.dry_run else stores
@@ -130,7 +131,9 @@ def _record(stores: Stores, name: str, recorder: Recorder, batch: list[Prepared]
         project, now = projects.find(session, name, lock=True), stores.clock()
         photos = [one for one in batch if isinstance(one, tuple)]
         rows = [one for one in batch if isinstance(one, Listed)]
-        is_flagging = rows or any(entry.taxon and entry.taxon.toxicity for entry, _ in photos)
+        is_flagging = rows or any(
+            entry.taxon and (entry.taxon.toxicity or entry.taxon.sensitive) for entry, _ in photos
+        )
         were_dangerous = guards.dangerous(session, project) if is_flagging else None
         for row in rows:
             recorder.taxon(session, project, row)
@@ -148,7 +151,7 @@ def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> 
             recorder.pair_look_alikes(session, project)
             if not options.dry_run:
                 taxon_edits.follow_up(session, project, were_dangerous, now)
-        if recorder.has_toxic and not recorder.report.skipped:
+        if recorder.has_toxic and not recorder.report.skipped and _marks_a_class(session, project):
             project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
         # Sealed once, at the end, so that no run starts on the first few classes alone.
         is_queued = increments.advance(session, project, now)
@@ -156,3 +159,9 @@ def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> 
             jobs.queue_run(session, project, now, "import").due_at = now + FIRST_RUN_DELAY
     with stores.database.read() as session:
         recorder.report.conclude(session, projects.find(session, name), recorder.unmatched)
+
+
+def _marks_a_class(session: Session, project: Project) -> bool:
+    """A list that has met none of the classes may well be spelt otherwise than they are."""
+    own = select(Observation.id).join(Taxon).where(Observation.project_id == project.id).limit(1)
+    return session.scalar(own) is None or session.scalar(own.where(Taxon.toxicity == "toxic")) is not None

@@ -17,6 +17,8 @@ from ratoon.objects import sha256
 from ratoon.tables import Contributor, Observation, Project, State, Taxon
 from ratoon.text import fold
 
+CONTESTED = ("doubt", "disputed", "second_opinion")
+
 
 class Recorder:
     """Callers hold the project's lock."""
@@ -32,6 +34,7 @@ class Recorder:
     def taxon(self, session: Session, project: Project, row: Listed) -> None:
         try:
             found = checklist.candidates(session, project, row.taxon, self._shared)
+            found = found or checklist.annotated(session, project, row.taxon)
             checklist.check(found, row.taxon)
             self._take(session, project, row.where, row.taxon, next(iter(found), None))
             self.report.taxa += 1
@@ -74,7 +77,9 @@ class Recorder:
     def _new(self, session: Session, project: Project, entry: Entry, photo: StoredPhoto, now: datetime) -> Observation:
         entry.details.check_time(now)
         contributor = None if self.is_verified(entry) else contributors.backlog(session, project)
-        taxon = self._verdict(session, project, entry) if contributor is None else self._known(session, project, entry)
+        # A warning holds even while the photo's label is in question.
+        is_flagged = entry.taxon and (entry.taxon.toxicity == "toxic" or entry.taxon.sensitive)
+        taxon = (self._verdict if contributor is None or is_flagged else self._known)(session, project, entry)
         label = taxon.name if taxon else entry.taxon.name if entry.taxon else None
         observation = ingest.new(
             project, photo, entry.details.model_copy(update={"label": label}), label, contributor, now
@@ -94,7 +99,8 @@ class Recorder:
     def _again(self, session: Session, project: Project, entry: Entry, earlier: Observation, now: datetime) -> None:
         if earlier.erased:
             raise Invalid("its contributor had this photo erased")
-        if not self.is_verified(entry):
+        # Running an import again must not overrule the doubts that its labels have met since.
+        if not self.is_verified(entry) or (earlier.state == State.PENDING and earlier.reason in CONTESTED):
             self.report.duplicates += 1
         elif earlier.state == State.PENDING:
             taxon, fit = self._verdict(session, project, entry), entry.details.fit_to_train
@@ -137,7 +143,7 @@ class Recorder:
             taxon = taxa.add(session, project, naming.name)
             self.unmatched[taxon.name] += 0
         if naming != Naming(name=naming.name):
-            checklist.describe(session, project, taxon, naming)
+            checklist.describe(session, project, taxon, checklist.unshared(naming, self._shared))
         if fold(taxon.name) != fold(naming.name):
             self.report.matched[naming.name] = taxon.name
         self._ids[naming] = taxon.id

@@ -2,12 +2,12 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy.orm import Session
 
-from ratoon import readiness, taxa
+from ratoon import nomenclature, readiness, taxa
 from ratoon.importing.entries import Skipped
 from ratoon.tables import Project, Split
 
@@ -44,12 +44,15 @@ class Report:
     unmatched: list[Unmatched] = field(default_factory=list)
     too_small: list[Small] = field(default_factory=list)
     columns: Mapping[str, str] = field(default_factory=dict)
+    ignored_columns: Sequence[str] = ()
 
     def conclude(self, session: Session, project: Project, unmatched: Counter[str]) -> None:
         known = {one.id: one.name for one in taxa.listed(session, project).values() if not one.merged_into}
+        by_key = {nomenclature.key(name): name for name in known.values()}
         for place, (label, photos) in enumerate(unmatched.most_common()):
             others = [name for name in known.values() if name != label] if place < SPELLCHECKED else []
-            like = difflib.get_close_matches(label, others, n=1, cutoff=LIKENESS)
+            like = [by_key[key] for key in nomenclature.wider(label) if key in by_key]
+            like += difflib.get_close_matches(label, others, n=1, cutoff=LIKENESS)
             self.unmatched.append(Unmatched(label, photos, next(iter(like), None)))
         sizes, least = readiness.sizes(session, project), project.settings.min_class_photos
         photographed, train = {taxon for counts in sizes.values() for taxon in counts}, sizes[Split.TRAIN]

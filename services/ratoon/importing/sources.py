@@ -1,6 +1,7 @@
 """Works out what a path holds, and reads it. A source can be read more than once, and is never held in memory."""
 
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,8 @@ from ratoon.importing.dates import Order
 from ratoon.importing.entries import Item, Skipped
 from ratoon.importing.tables import Row, Table
 from ratoon.importing.trees import Tree
+from ratoon.taxon_edits import LOCALE
+from ratoon.text import plain
 
 TABLES = (".csv", ".tsv", ".tab")
 # A checklist of this name is read with the photos beside it.
@@ -33,12 +36,15 @@ class Source:
     items: Callable[[], Iterator[Item]]
     # The column that each field is read from.
     titles: Mapping[str, str] = field(default_factory=dict)
+    ignored: Sequence[str] = ()
 
 
 @contextmanager
 def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
     reading = reading or Reading()
     columns.check(reading.columns)
+    if not re.fullmatch(LOCALE, reading.locale):
+        raise Invalid(f"--locale is {reading.locale!r}; write it as vi, or pt-BR")
     with ExitStack() as stack:
         if not path.exists():
             raise Invalid(f"there is no folder or file {path}")
@@ -53,7 +59,7 @@ def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
                     f"{path.name} has no column of photos (file, url) or of names (label, scientific_name), as"
                     f" {table.headed}; name them, as in --column file=TITLE --column label=TITLE"
                 )
-            yield Source(_of_rows(table, tree, reading), table.titles)
+            yield Source(_of_rows(table, tree, reading), table.titles, table.ignored)
         else:
             raise Invalid(f"{path.name} is not a folder, a zip, or a CSV or TSV table; save a workbook as CSV UTF-8")
 
@@ -71,16 +77,31 @@ def _of_tree(tree: Tree, reading: Reading, stack: ExitStack) -> Source:
     else:
         class_folders.refuse_wrapper(tree)
         parts.append(lambda: (one for one in class_folders.read(tree) if one.where != CHECKLIST))
-    return Source(lambda: (item for part in parts for item in part()), table.titles if table else {})
+    return Source(
+        lambda: (item for part in parts for item in part()), *((table.titles, table.ignored) if table else ())
+    )
 
 
 def _listing(tree: Tree, top: list[str], reading: Reading) -> Table | None:
     """The table that labels a tree's photos. Where there is one, folders such as `images` are not classes."""
-    found = {}
+    found, has_classes = {}, class_folders.has_classes(tree)
     for name in (name for name in top if name.lower().endswith(TABLES) and name != CHECKLIST):
-        table = Table(tree, name, reading.columns) if tree.size(name) else None
-        if table and "file" in table.columns and columns.names_taxa(table.columns):
+        try:
+            table = Table(tree, name, reading.columns)
+        except Invalid:
+            if has_classes and not reading.columns:
+                continue
+            raise
+        # Beside class folders, `name` is likelier to be the photographer's.
+        labels = columns.names_taxa(table.columns) and not (
+            has_classes and plain(table.titles.get("label", "")) == "name"
+        )
+        if "file" in table.columns and (labels or "label" in reading.columns):
             found[name] = table
+        elif "file" in table.columns and not has_classes:
+            raise Invalid(
+                f"{name} lists photos, and {table.headed}; say which is their label, with --column label=TITLE"
+            )
     if len(found) > 1:
         raise Invalid(f"{' and '.join(found)} each label photos here; import the one that you mean by its own path")
     return next(iter(found.values()), None)

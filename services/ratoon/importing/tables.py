@@ -1,6 +1,5 @@
 """Reads a CSV or TSV file as spreadsheets save it: any of three separators, and anything above the header."""
 
-import contextlib
 import csv
 import io
 import itertools
@@ -32,12 +31,13 @@ class Table:
     def __init__(self, tree: Tree, name: str, chosen: Mapping[str, str]) -> None:
         self._tree, self._name = tree, name
         with self._lines() as lines:
-            tried = [
-                (columns.match(header, chosen), header, number, separator)
-                for number, line in enumerate(itertools.islice(lines, HEADER_LINES), 1)
-                for separator in SEPARATORS
-                for header in _split(line, separator)
-            ]
+            top = list(enumerate(itertools.islice(lines, HEADER_LINES), 1))
+        tried = [
+            (columns.match(header, chosen), header, number, separator)
+            for separator in SEPARATORS
+            for number, header in _records(top, separator)
+            if isinstance(header, list) and any(cell.strip() for cell in header)
+        ]
         if not tried:
             raise Invalid(f"{shown(name)} is empty")
         self.columns, self._header, self._start, self._separator = max(tried, key=lambda one: (len(one[0]), -one[2]))
@@ -49,21 +49,35 @@ class Table:
         return {field: self._header[position].strip() for field, position in self.columns.items()}
 
     @property
+    def ignored(self) -> list[str]:
+        return [
+            title.strip() for at, title in enumerate(self._header) if at not in self.columns.values() and title.strip()
+        ]
+
+    @property
     def headed(self) -> str:
         return f"line {self._start} reads {self._separator.join(self._header)!r:.200}"
 
     def __iter__(self) -> Iterator[Row | Skipped]:
         with self._lines() as lines:
-            for number, cells in _records(itertools.islice(enumerate(lines, 1), self._start, None), self._separator):
+            for number, cells in _records(enumerate(lines, 1), self._separator):
+                if number <= self._start:
+                    continue
                 where = f"{shown(self._name)}, line {number}"
                 if isinstance(cells, csv.Error):
                     yield Skipped(where, f"a quote is misplaced or never closed: {cells}")
-                elif any(cell.strip() for cell in cells[len(self._header) :]):
+                elif self._overflows(cells):
                     counts = f"it has {len(cells)} cells, and the header {len(self._header)}"
                     yield Skipped(where, f"{counts}; put quotes around a value that holds {self._separator!r}")
                 elif any(cell.strip() for cell in cells) and cells != self._header:
                     cells += [""] * (len(self._header) - len(cells))
                     yield Row(where, {field: cells[position] for field, position in self.columns.items()})
+
+    def _overflows(self, cells: list[str]) -> bool:
+        """Blank cells to spare are harmless, unless a decimal comma has pushed them out."""
+        spare, at = cells[len(self._header) :], self.columns.get("latitude")
+        is_split = spare and at is not None and self._separator == "," and cells[at].strip(" -").isdecimal()
+        return bool(is_split) or any(cell.strip() for cell in spare)
 
     @contextmanager
     def _lines(self) -> Iterator[Iterator[str]]:
@@ -78,11 +92,6 @@ class Table:
             if len(line) == LONGEST_LINE:
                 raise Invalid(f"{shown(self._name)} has a line of over {LONGEST_LINE} characters")
             yield line
-
-
-def _split(line: str, separator: str) -> Iterator[list[str]]:
-    with contextlib.suppress(csv.Error):
-        yield from csv.reader([line] if line.strip() else [], delimiter=separator, skipinitialspace=True)
 
 
 def _records(lines: Iterable[tuple[int, str]], separator: str) -> Iterator[tuple[int, list[str] | csv.Error]]:
