@@ -188,7 +188,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("project_id", "sha256", name="uq_observations_project_id_sha256"),
         sa.UniqueConstraint("public_id", name="uq_observations_public_id"),
     )
-    op.create_index("ix_observations_contributor_id_group_name", "observations", ["contributor_id", "group_name"])
+    op.create_index(
+        "ix_observations_contributor_id_group_name_project_id",
+        "observations",
+        ["contributor_id", "group_name", "project_id"],
+    )
     op.create_index("ix_observations_project_id_drawn_id", "observations", ["project_id", "drawn", "id"])
     op.create_index("ix_observations_project_id_flagged_id", "observations", ["project_id", "flagged", "id"])
     op.create_index("ix_observations_project_id_group_id", "observations", ["project_id", "group_id"])

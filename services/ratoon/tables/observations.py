@@ -41,7 +41,7 @@ class Observation(OfProject, Base):
         Index(None, "taxon_id", "state"),
         Index(None, "project_id", "group_id"),
         Index(None, "project_id", "url_hash"),
-        Index(None, "contributor_id", "group_name"),
+        Index(None, "contributor_id", "group_name", "project_id"),
     )
 
     public_id: Mapped[str] = mapped_column(unique=True)
