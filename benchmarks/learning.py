@@ -6,7 +6,6 @@ Every arm has one thread. Run it again with the same OUTPUT to resume.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 from ratoon_cli.terminal import print_table, progress
@@ -57,8 +56,7 @@ def main():
             threads=1,
             progress=show,
         )
-    (arguments.output / "results.json").write_text(json.dumps(found, indent=2))
-    (arguments.output / "report.html").write_text(report.render(found), encoding="utf-8")
+    report.save(found, arguments.output)
 
     figures = ("base", "best", "final", "base_cpu_s", "update_cpu_s", "update_deep_cpu_s", "update_bytes")
     rows = [[one["strategy"], one["seed"], *(f"{one[name]:.4g}" for name in figures)] for one in found["results"]]

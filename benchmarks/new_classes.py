@@ -10,7 +10,6 @@ strategy its defaults. Run it again with the same OUTPUT to resume.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 from ratoon_cli.terminal import print_table, progress
@@ -59,8 +58,7 @@ def main():
             threads=1,
             progress=show,
         )
-    (arguments.output / "results.json").write_text(json.dumps(found, indent=2))
-    (arguments.output / "report.html").write_text(report.render(found), encoding="utf-8")
+    report.save(found, arguments.output)
 
     def row(one):
         last = one["steps"][-1]

@@ -1,6 +1,5 @@
 """`ratoon experiment`"""
 
-import json
 import shutil
 from pathlib import Path
 from typing import Annotated
@@ -93,8 +92,7 @@ def experiment(
             threads=max(config.threads // processes, 1),
             progress=show,
         )
-    (folder / "results.json").write_text(json.dumps(found, indent=2))
-    (folder / "report.html").write_text(report.render(found), encoding="utf-8")
+    report.save(found, folder)
     shutil.rmtree(steps)
     for label, photos in found["left_out"].items():
         note(f"left out {label!r}: only {photos} photos")

@@ -1,7 +1,8 @@
-"""An experiment's results as one HTML file that needs nothing else."""
+"""An experiment's results as JSON, and as one HTML file that needs nothing else."""
 
 import base64
 import io
+import json
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,12 @@ from ratoon_trainer.experiment import plots
 from ratoon_trainer.experiment.summary import describe
 
 
-def render(experiment: Mapping[str, Any]) -> str:
+def save(experiment: Mapping[str, Any], folder: Path) -> None:
+    (folder / "results.json").write_text(json.dumps(experiment, indent=2))
+    (folder / "report.html").write_text(_render(experiment), encoding="utf-8")
+
+
+def _render(experiment: Mapping[str, Any]) -> str:
     groups = defaultdict(list)
     for one in experiment["results"]:
         groups[one["strategy"] + ("" if experiment["tasks"] else f", K={one['k']}")].append(one)
