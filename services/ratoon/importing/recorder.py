@@ -127,14 +127,12 @@ class Recorder:
 
     def _known(self, session: Session, project: Project, entry: Entry) -> Taxon | None:
         """Changes no taxon. A name that several share is left to a curator."""
+        if entry.taxon is None:
+            return None
         if entry.taxon in self._ids:
             return taxa.current(session, self._ids[entry.taxon])
         try:
-            return (
-                next(iter(checklist.candidates(session, project, entry.taxon, self._shared)), None)
-                if entry.taxon
-                else None
-            )
+            return next(iter(checklist.candidates(session, project, entry.taxon, self._shared)), None)
         except Invalid:
             return None
 

@@ -19,12 +19,14 @@ SEPARATORS = ",;\t"
 HEADER_LINES = 50
 LONGEST_LINE = 2**20
 
+Cells = Mapping[str, str]
+
 
 @dataclass(frozen=True)
 class Row:
     where: str
     # By field. One that the table has no column for is absent.
-    cells: Mapping[str, str]
+    cells: Cells
 
 
 class Table:
