@@ -24,7 +24,8 @@ def test_neither_the_gateway_nor_a_refit_loads_torch():
 
 def test_from_a_folder_to_an_answer_with_no_server(tiny, photo_folder, tmp_path):
     ratoon("project", "create", "herbs", "--task", "classify", "--strategy", "refit", "--k", 2, *as_words(tiny))
-    assert ratoon_json("import", "herbs", photo_folder) == {"imported": 100, "duplicates": 0, "skipped": []}
+    report = ratoon_json("import", "herbs", photo_folder)
+    assert (report["imported"], report["duplicates"], report["skipped"]) == (100, 0, [])
     result = ratoon_json("train", "herbs")
     assert (result["released"], result["version"], result["gate"]["photos"]) == (True, 1, 20)
     ratoon("model", "export", "herbs", "-o", tmp_path / "model.tflite")
@@ -72,7 +73,7 @@ def test_tokens_are_created_listed_and_revoked(plants):
         ("project create other --k 0", "greater than or equal to 1"),
         ("project set plants --strategy magic", "'magic'"),
         ("project set plants --k", "has no value"),
-        ("import plants nowhere", "not a folder"),
+        ("import plants nowhere", "no folder or file"),
         ("train plants", "needs 2 classes"),
         ("model export plants -o model.tflite", "no model yet"),
         ("identify nowhere.tflite photo.jpg", "nowhere.tflite"),

@@ -69,13 +69,14 @@ def test_a_new_class_is_appended_and_an_emptied_one_keeps_its_place(released):
     for id in ids:
         released.review(id, "reject")
     assert train_now(released.stores, "plants", {})["released"]
-    scores = {one.label: one.score for one in Model(released.artifact()).identify(synthetic.draw(4, 900)).candidates}
+    candidates = Model(released.artifact()).identify(synthetic.draw(4, 900), top=10).candidates
+    scores = {one.label: one.score for one in candidates}
     assert scores["a new species"] < 0.001
 
 
-def test_a_refit_reads_only_new_photos_and_the_holdout(released):
+def test_a_refit_reads_no_training_photo_twice(released):
     with released.stores.database.read() as session:
-        old = session.scalars(select(Observation.sha256).where(Observation.split != "holdout")).all()
+        old = session.scalars(select(Observation.sha256).where(Observation.split == "train")).all()
     for path in released.stored_objects():
         if path.name in old:
             path.unlink()
