@@ -84,6 +84,8 @@ def test_an_empty_project_reaches_its_first_release_through_uploads_and_one_cura
 
 
 def test_serve_recovers_from_a_killed_run_and_a_killed_worker(released, start, monkeypatch):
+    # So that the worker's only child is the run.
+    released.set(triage=False)
     monkeypatch.setenv("RATOON_LEASE_SECONDS", "3")
     monkeypatch.setenv("RATOON_SWEEP_SECONDS", "0.5")
     server, _ = start("serve", "--port", "0")

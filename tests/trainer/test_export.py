@@ -12,6 +12,7 @@ import scipy.special
 import torch
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from ratoon.errors import Invalid
 from ratoon.objects import Folder, Shelf
 from ratoon.settings import Settings
 from ratoon.taxa import Class
@@ -150,6 +151,15 @@ def test_only_an_encoder_that_int8_ruins_goes_out_in_fp16(tiny, pool, outlier, i
     encoder.backbone.layer4[-1].bn2.bias.data[0] = outlier
     content = convert.export_encoder(encoder, spec, pool).read("encoder")
     assert Interpreter(model_content=content).get_input_details()[0]["dtype"] == input_type
+
+
+def test_a_convolution_too_large_for_the_quantizer_goes_out_in_fp16(tiny, pool):
+    encoder = network.pretrained(spec := Spec(tiny["backbone"], 32), tiny["backbone_weights"])
+    encoder.backbone = torch.nn.Sequential(torch.nn.Conv2d(3, 2800, 32), torch.nn.Flatten())
+    content = convert.export_encoder(encoder, spec, pool).read("encoder")
+    assert Interpreter(model_content=content).get_input_details()[0]["dtype"] == np.float32
+    with pytest.raises(Invalid, match="precision=auto"):
+        convert.export_encoder(encoder, replace(spec, precision="int8"), pool)
 
 
 def test_the_self_test_passes_on_other_kernels_and_fails_on_wrong_numbers(file):

@@ -1,5 +1,6 @@
 """An experiment's figures. Each takes the results, grouped by strategy with one entry for each seed."""
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -45,7 +46,7 @@ def over_tasks(groups: Groups, title: str, of_row: Callable[[Sequence[float]], f
 
 
 def confusion(name: str, result: Result) -> Figure:
-    figure, axes = _figure(title=f"{name}\nseed {result['seed']}", xlabel="Answer", ylabel="Truth")
+    figure, axes = _figure(title=textwrap.fill(f"{name}, seed {result['seed']}", 48), xlabel="Answer", ylabel="Truth")
     figure.set_figheight(5.6)
     counts, labels = np.array(result["confusion"]), result["labels"]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -65,5 +66,7 @@ def _figure(**labels: str) -> tuple[Figure, Any]:
 
 
 def _with_legend(figure: Figure) -> Figure:
-    figure.legend(loc="outside lower center", fontsize="small", frameon=False, ncols=2)
+    # One column, since a name with its own settings can be as wide as the figure.
+    legend = figure.legend(loc="outside lower center", fontsize="x-small", frameon=False)
+    figure.set_figheight(4 + 0.15 * len(legend.texts))
     return figure

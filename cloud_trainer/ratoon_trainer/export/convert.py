@@ -26,6 +26,8 @@ from ratoon_trainer.pool import Pool, spread
 RANGE_PHOTOS = 48
 # For the estimated finish: a conversion takes about as long as training on this many photos.
 CONVERSION_COST = 2000
+# The quantizer takes a larger tensor in chunks, and then fails on a convolution's scales. VGG has two.
+LARGEST_INT8_KERNEL = 32 * 2**20
 
 # The quantizer's calibrator turns this option on itself, and LiteRT then warns about it.
 warnings.filterwarnings("ignore", ".*experimental_preserve_all_tensors")
@@ -40,7 +42,10 @@ def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
     if not all(value.isfinite().all() for value in encoder.state_dict().values()):
         raise Invalid("training diverged, and left weights that are not numbers; lower learning_rate")
     content = None
-    if spec.precision != "fp16":
+    fits_int8 = all(one.ndim != 4 or one.nbytes <= LARGEST_INT8_KERNEL for one in encoder.parameters())
+    if spec.precision == "int8" and not fits_int8:
+        raise Invalid(f"{spec.backbone} has a convolution too large to convert to int8; set precision=auto")
+    if spec.precision != "fp16" and fits_int8:
         pictures = [pool.photos.pixels(one.photo, spec.image_size) for one in spread(pool.train, RANGE_PHOTOS)]
         content = _int8(equalise(_convert(encoder, spec.image_size), pictures), pictures, pool.photos.threads)
     if content is None or (spec.precision == "auto" and suffers(content, encoder, pool)):
