@@ -23,7 +23,7 @@ from ratoon_edge.runtime import Graph
 from ratoon_sim import synthetic
 from ratoon_trainer import export, network
 from ratoon_trainer.candidate import Spec
-from ratoon_trainer.export import convert
+from ratoon_trainer.export import convert, int8_check
 from ratoon_trainer.export.equalise import equalise
 from ratoon_trainer.export.head import write_head
 from ratoon_trainer.pool import Photos, Pool, Sample
@@ -151,6 +151,12 @@ def test_only_an_encoder_that_int8_ruins_goes_out_in_fp16(tiny, pool, outlier, i
     encoder.backbone.layer4[-1].bn2.bias.data[0] = outlier
     content = convert.export_encoder(encoder, spec, pool).read("encoder")
     assert Interpreter(model_content=content).get_input_details()[0]["dtype"] == input_type
+
+
+@pytest.mark.parametrize(("noise", "ruined"), [(0.2, False), (1.1, True)])
+def test_ruined_features_show_even_on_a_few_photos(noise, ruined):
+    exact, error = np.random.default_rng(0).normal(size=(2, 6, 64))
+    assert int8_check.is_ruined(exact + noise * error, exact, np.arange(6) % 2) == ruined
 
 
 def test_a_convolution_too_large_for_the_quantizer_goes_out_in_fp16(tiny, pool):

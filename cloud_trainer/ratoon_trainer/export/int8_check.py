@@ -14,10 +14,12 @@ from ratoon_trainer.task import Targets
 
 CLASSES, PHOTOS = 60, 360
 CLEAR_LOSS, SIGNIFICANCE = 0.02, 0.01
+# Features that are off by this share of their length are ruined, though a small project has too few photos to show it.
+GROSS_ERROR = 0.7
 
 
 def suffers(int8: bytes, encoder: Encoder, pool: Pool) -> bool:
-    """Whether training photos find their own class clearly less often by the int8 features than by the float ones."""
+    """Whether the int8 features are far off, or let training photos find their own class clearly less often."""
     chosen = sorted({sample.target for sample in pool.train})[:CLASSES]
     samples = spread([sample for sample in pool.train if sample.target <= chosen[-1]], PHOTOS)
     graph, exact, rounded = Graph(int8), [], []
@@ -26,8 +28,13 @@ def suffers(int8: bytes, encoder: Encoder, pool: Pool) -> bool:
         with torch.no_grad():
             exact.append(encoder(images).numpy())
         rounded += [graph.dequantise(graph.run(image)) for image in images.numpy()]
-    truth = targets(samples)
-    return is_clearly_lower(_nearest_mean(np.stack(rounded), truth), _nearest_mean(np.concatenate(exact), truth))
+    return is_ruined(np.stack(rounded), np.concatenate(exact), targets(samples))
+
+
+def is_ruined(rounded: Floats, exact: Floats, truth: Targets) -> bool:
+    if np.linalg.norm(rounded - exact) > GROSS_ERROR * np.linalg.norm(exact):
+        return True
+    return is_clearly_lower(_nearest_mean(rounded, truth), _nearest_mean(exact, truth))
 
 
 def is_clearly_lower(ours: Mask, theirs: Mask) -> bool:
