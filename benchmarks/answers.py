@@ -28,8 +28,9 @@ from ratoon_cli.terminal import note, print_table, progress
 from ratoon_edge.answers import TINY
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
-from ratoon_trainer import metrics, thresholds
+from ratoon_trainer import metrics
 from ratoon_trainer.candidate import Candidate
+from ratoon_trainer.classifying import thresholds
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.strategies.refit import IMAGE_SIZE
 

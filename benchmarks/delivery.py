@@ -27,8 +27,10 @@ from ratoon_cli.terminal import print_table, progress
 from ratoon_edge.measure import latency_ms
 from ratoon_edge.model import Model
 from ratoon_edge.photo import decode
-from ratoon_trainer import export, lda, network
+from ratoon_trainer import export, network
 from ratoon_trainer.candidate import Candidate, Head, Spec
+from ratoon_trainer.classifying import lda
+from ratoon_trainer.classifying.task import Classify
 from ratoon_trainer.embeddings import exported_embeddings
 from ratoon_trainer.experiment import protocol
 from ratoon_trainer.export.convert import export_encoder
@@ -36,7 +38,6 @@ from ratoon_trainer.export.patch import diff
 from ratoon_trainer.pool import Photos, Pool, Sample, targets
 from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import naive, refit, strategy_for
-from ratoon_trainer.task import Classify
 
 CLASSES, CALIBRATION, SMALL_RELEASES = 2719, 2, 50
 # The teacher sees two photos of each class, to keep the benchmark short; the student still moves every weight.
@@ -98,7 +99,7 @@ def papers_artifact(pool):
     spec = Spec(naive.BACKBONE, naive.IMAGE_SIZE, "fp16")
     encoder = network.pretrained(spec, None)
     head = Head(np.random.default_rng(0).normal(0, 0.03, (CLASSES, encoder.width)), np.zeros(CLASSES))
-    return export.artifact(export_encoder(encoder, spec, pool).with_parts(head=head), "classify", TAXA, pool)
+    return export.classifier(export_encoder(encoder, spec, pool).with_parts(head=head), TAXA, pool)
 
 
 def main(folder):
@@ -110,7 +111,7 @@ def main(folder):
         def update(strategy, previous, samples):
             settings = Settings(strategy=strategy, teacher_photos=TEACHER_PHOTOS)
             candidate = strategy_for(settings).update(previous, replace(pool, train=samples), Classify())
-            return candidate, export.artifact(candidate, "classify", TAXA, pool)
+            return candidate, export.classifier(candidate, TAXA, pool)
 
         paper = papers_artifact(pool)
         candidate, first = update("refit", None, pool.train)

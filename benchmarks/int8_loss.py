@@ -13,15 +13,16 @@ import numpy as np
 import torch
 
 from ratoon import survey
+from ratoon.batching import chunks
 from ratoon.config import load_config
 from ratoon.objects import Folder, Shelf
 from ratoon_cli.terminal import progress
 from ratoon_edge.photo import decode
-from ratoon_trainer import lda, network
+from ratoon_trainer import network
 from ratoon_trainer.candidate import Candidate
+from ratoon_trainer.classifying import lda
 from ratoon_trainer.experiment import arm, protocol, runner
 from ratoon_trainer.metrics import t_interval
-from ratoon_trainer.pool import chunks
 
 
 def main(photos, output):

@@ -16,6 +16,7 @@ import httpx
 from sqlalchemy import insert
 
 from ratoon import projects, taxa, tokens
+from ratoon.batching import chunks
 from ratoon.config import Config
 from ratoon.stores import Stores
 from ratoon.tables import Observation, Role
@@ -23,7 +24,6 @@ from ratoon.text import fold
 from ratoon_cli.scratch import scratch_home
 from ratoon_cli.terminal import print_table
 from ratoon_gateway.server import serving
-from ratoon_trainer.pool import chunks
 
 SIZES, SPECIES, ROUNDS = (3000, 300_000), 2719, 60
 SYLLABLES = ["an", "bạc", "cây", "đinh", "hà", "lá", "lăng", "men", "nghệ", "ô", "pa", "rau", "sả", "tha", "tía", "xu"]

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import httpx
 import numpy as np
@@ -125,7 +126,8 @@ class Plants:
         return self._clients[role, who]
 
     def upload(self, photo, who=0, **fields):
-        return self.as_("device", who).post("observations", files={"image": ("photo.jpg", photo)}, data=fields)
+        files = {name: (name, fields.pop(name)) for name in list(fields) if isinstance(fields[name], bytes)}
+        return self.as_("device", who).post("observations", files={"image": ("photo.jpg", photo), **files}, data=fields)
 
     def review(self, id, decision="accept", who=0, **fields):
         return self.as_("curator", who).post(f"observations/{id}/reviews", json={"decision": decision, **fields})
@@ -143,7 +145,9 @@ class Plants:
         return self.as_("curator").get("review-queue", params={"limit": 1000}).json()["items"]
 
     def import_folder(self, path, reading=None, **options):
-        with sources.opened(path, reading) as source:
+        with self.stores.database.read() as session:
+            counts = projects.find(session, self.name).settings.counts
+        with sources.opened(path, replace(reading or sources.Reading(), counts=counts)) as source:
             return importer.run(self.stores, self.name, source, importer.Options(**options))
 
     def taxa(self):

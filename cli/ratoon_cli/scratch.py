@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from ratoon_cli.terminal import note
 if TYPE_CHECKING:
     from ratoon_sim.cast import Cast
 
-SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS = 6, 50
+SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS, SYNTHETIC_PLANTS = 6, 50, 150
 SYNTHETIC_NOTE = "The photos are synthetic drawings, so their accuracy says nothing about real plants."
 
 
@@ -30,12 +31,19 @@ def scratch_home() -> Iterator[Path]:
         yield Path(folder)
 
 
-def cast_photos(photos: Path | None, folder: Path, seed: int, show: Callable[[str, int, int], None]) -> "Cast":
+def cast_photos(
+    photos: Path | None, folder: Path, seed: int, show: Callable[[str, int, int], None], counts: bool = False
+) -> "Cast":
     """With no photos, draws synthetic ones in `folder`."""
     from ratoon import survey
-    from ratoon_sim import cast, synthetic
+    from ratoon_sim import cast, rosettes, synthetic
 
     if photos is None:
         note(SYNTHETIC_NOTE)
-        photos = synthetic.write_folder(folder / "photos", SYNTHETIC_SPECIES, SYNTHETIC_PHOTOS)
-    return cast.divide(survey.survey(photos, show), seed)
+        write = (
+            partial(rosettes.write_folder, plants=SYNTHETIC_PLANTS)
+            if counts
+            else partial(synthetic.write_folder, species=SYNTHETIC_SPECIES, photos=SYNTHETIC_PHOTOS)
+        )
+        photos = write(folder / "photos")
+    return (cast.by_plant if counts else cast.divide)(survey.survey(photos, show, counts), seed)

@@ -1,4 +1,4 @@
-"""Augmentations. Each takes and returns `[batch, side, side, 3]` uint8 images."""
+"""Augmentations. Each takes and returns `[batch, side, side, channels]` frames."""
 
 import math
 import random
@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample
 from torchvision.transforms.v2 import functional
 
 # Paper 1 says "minor colour jitter", and gives no strength.
@@ -14,11 +15,25 @@ JITTER = 0.1
 
 def flip_and_jitter(_: float, rng: random.Random, images: Tensor) -> Tensor:
     def one(image: Tensor) -> Tensor:
+        colours = image[:3].to(torch.uint8)
         for adjust in (functional.adjust_brightness, functional.adjust_contrast, functional.adjust_saturation):
-            image = adjust(image, rng.uniform(1 - JITTER, 1 + JITTER))
-        return _maybe_flip(image, rng)
+            colours = adjust(colours, rng.uniform(1 - JITTER, 1 + JITTER))
+        return _maybe_flip(torch.cat([colours, image[3:]]), rng)
 
     return _each(images, one)
+
+
+def shift_and_flip(rng: random.Random, images: Tensor) -> Tensor:
+    """Moves a plant about without cropping it, which would change its count."""
+
+    def pose() -> list[list[float]]:
+        angle, zoom = rng.uniform(-0.15, 0.15), rng.uniform(0.95, 1.15)
+        across, along = zoom * math.sin(angle), zoom * math.cos(angle)
+        return [[along, -across, rng.uniform(-0.05, 0.05)], [across, along, rng.uniform(-0.05, 0.05)]]
+
+    frames = flip_and_jitter(0, rng, images).permute(0, 3, 1, 2).float()
+    grid = affine_grid(torch.tensor([pose() for _ in frames]), list(frames.shape), align_corners=False)
+    return grid_sample(frames, grid, padding_mode="border", align_corners=False).permute(0, 2, 3, 1)
 
 
 def crop_and_flip(side: int, smallest: float, turns: bool, rng: random.Random, images: Tensor) -> Tensor:

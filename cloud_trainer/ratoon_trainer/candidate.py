@@ -24,6 +24,9 @@ class Spec:
     backbone: str
     image_size: int
     precision: str = "auto"
+    # For counts: the inputs beside the photo, and how their features are joined.
+    modalities: tuple[str, ...] = ()
+    fusion: str | None = None
 
     @classmethod
     def wanted(cls, settings: Settings, backbone: str, image_size: int) -> Self:
@@ -47,12 +50,15 @@ class Head:
     reach: float = 0.0
     # How far each class leads its rivals on its own average photo, where a strategy knows that.
     leads: Floats = field(default_factory=lambda: np.zeros(0))
+    # Where there are gates, the rows are alternatives, and the features pass one of them as the only output.
+    gates: Floats = field(default_factory=lambda: np.zeros((0, 0)))
 
     def narrowed(self, features: Floats) -> Floats:
         return (features - self.centre) @ self.projection.T if len(self.projection) else features
 
     def outputs(self, features: Floats) -> Floats:
-        return self.scale * (self.narrowed(features) @ self.weight.T + self.bias)
+        rows = self.scale * (self.narrowed(features) @ self.weight.T + self.bias)
+        return (rows * (features @ self.gates.T)).sum(axis=-1, keepdims=True) if len(self.gates) else rows
 
     def flattened(self) -> tuple[Floats, Floats]:
         """The weight and bias of the one linear layer that it amounts to."""
@@ -69,7 +75,8 @@ class Candidate:
 
     @property
     def spec(self) -> Spec:
-        return Spec(**json.loads(self.read("spec")))
+        stored = json.loads(self.read("spec"))
+        return Spec(**stored | {"modalities": tuple(stored["modalities"])})
 
     @property
     def head(self) -> Head:

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ratoon.batching import chunks
 from ratoon.errors import NotFound
 from ratoon.objects import Objects, Shelf, sha256
 from ratoon_edge.runtime import Graph
 from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.inference import outputs
-from ratoon_trainer.pool import Photos, Sample, chunks
+from ratoon_trainer.pool import Photos, Sample
 
 SHARD_ROWS = 4096
 

@@ -39,6 +39,8 @@ class Lesson:
     early_stop: EarlyStop | None = None
     # Takes how far the run is, and how far its epoch.
     before_step: Callable[[float, float], None] = lambda run, epoch: None
+    # May change the gradients. Takes the batch, and what a further loss has to go through before its backward pass.
+    after_backward: Callable[[Batch, Callable[[Tensor], Tensor]], None] = lambda batch, scaled: None
 
 
 class _Pace:
@@ -73,6 +75,7 @@ def fit(
             with mixed_precision():
                 loss = lesson.loss(batch)
             scaler.scale(loss).backward()
+            lesson.after_backward(batch, scaler.scale)
             for optimiser in optimisers:
                 # The scaler refuses an optimiser none of whose weights took part.
                 if any(one.grad is not None for group in optimiser.param_groups for one in group["params"]):

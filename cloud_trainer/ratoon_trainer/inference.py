@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ratoon_edge.photo import decode
+from ratoon_edge.media import decode
 from ratoon_edge.runtime import Graph
 from ratoon_trainer.pool import Photos
 
@@ -19,7 +19,8 @@ def outputs(stage: str, files: Sequence[bytes], photos: Photos, names: Sequence[
         if not hasattr(local, "graphs"):
             local.graphs = [Graph(file) for file in files]
         photo = photos.read(name)
-        pixels = {size: decode(photo, *size) for size in {(graph.width, graph.height) for graph in local.graphs}}
-        return [graph.run(pixels[graph.width, graph.height]) for graph in local.graphs]
+        forms = [(graph.width, graph.height, graph.modalities) for graph in local.graphs]
+        frames = {form: decode(photo, *form) for form in set(forms)}
+        return [graph.run(frames[form]) for graph, form in zip(local.graphs, forms, strict=True)]
 
     return photos.map(stage, run, names)

@@ -1,4 +1,4 @@
-"""Figures of merit, from ranked answers and the truth."""
+"""Figures of merit, from answers and the truth."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import bdtrc, stdtrit
+
+from ratoon_edge.answers import rounded
+from ratoon_trainer.candidate import Floats
 
 Mask = NDArray[np.bool_]
 
@@ -17,6 +20,39 @@ class Accuracy:
     top10: float
     macro_f1: float
     weighted_f1: float
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Of counts. The first two are of the estimates before rounding, as in paper 3."""
+
+    mse: float
+    mae: float
+    exact: float
+
+
+def squared_errors(estimates: Floats, truth: Floats) -> Floats:
+    """A device never says less than zero. An estimate that is no number is as wrong as can be."""
+    return np.asarray((np.nan_to_num(estimates, nan=1e6).clip(0, 1e6) - truth) ** 2)
+
+
+def errors(estimates: Floats, truth: Floats) -> Errors:
+    squares = squared_errors(estimates, truth)
+    exact = [bool(np.isfinite(one)) and rounded(one) == true for one, true in zip(estimates, truth, strict=True)]
+    return Errors(float(squares.mean()), float(np.sqrt(squares).mean()), float(np.mean(exact)))
+
+
+def transfers(matrix: Sequence[Sequence[float]]) -> tuple[float, float, float]:
+    """AMSE, BWT and FWT of a square matrix whose row t has each task's MSE after training through task t.
+
+    BWT is how much a task's error has risen since it was learnt, and FWT its error just before. Lower is better.
+    """
+    errors = np.array(matrix)
+    return (
+        float(errors[-1].mean()),
+        float((errors[-1] - errors.diagonal())[:-1].mean()),
+        float(errors.diagonal(1).mean()),
+    )
 
 
 def accuracy(ranked: NDArray[np.int64], truth: NDArray[np.int64]) -> Accuracy:

@@ -1,12 +1,15 @@
 """A network is a timm encoder from pixels to features, plus a linear head.
 
 After `expand`, an encoder also has earlier, frozen backbones, and any of them may be pruned. Its weights tell which.
+One that counts has a backbone for each modality.
 """
 
 import copy
+import logging
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeGuard
+from typing import Any, Self, TypeGuard, cast
 
 import safetensors.torch
 import timm
@@ -15,10 +18,15 @@ from torch import Tensor, nn
 
 from ratoon.errors import Invalid, Unavailable
 from ratoon.settings import Settings
+from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer import meter, pruning
 from ratoon_trainer.batches import Batch
 from ratoon_trainer.candidate import Candidate, Head, Spec
+from ratoon_trainer.counting.fusion import FUSIONS
 from ratoon_trainer.hardware import mixed_precision
+
+# It warns of the classifier's weights whenever a backbone is loaded without them.
+logging.getLogger("timm").setLevel(logging.ERROR)
 
 
 class Encoder(nn.Module):
@@ -30,6 +38,8 @@ class Encoder(nn.Module):
     def __init__(self, spec: Spec, *, pretrained: bool = False, file: str | None = None) -> None:
         super().__init__()
         options: dict[str, Any] = {"pretrained": pretrained, "num_classes": 0}
+        if spec.fusion == "stages":
+            options |= {"features_only": True, "out_indices": (-3, -2, -1)}
         if file:
             options["pretrained_cfg_overlay"] = {"file": file, "custom_load": False}
         self.name = spec.backbone
@@ -39,7 +49,9 @@ class Encoder(nn.Module):
         backbone: Any = timm.create_model(spec.backbone, **options)
         self.backbone = backbone
         self.earlier = nn.ModuleList()
-        self.backbone_width = int(backbone.head_hidden_size)
+        self.backbone_width = int(
+            sum(backbone.feature_info.channels()) if spec.fusion == "stages" else backbone.head_hidden_size
+        )
         config = backbone.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(config["mean"]))
         self.register_buffer("gain", 1 / (255 * torch.tensor(config["std"])))
@@ -66,8 +78,38 @@ class Encoder(nn.Module):
         mean, gain = (value.repeat(image.shape[2], 1) for value in (self.mean, self.gain))
         # The permuted tensor is already channels-last in memory, which is what convolutions run fastest on.
         pixels = ((image - mean) * gain).permute(0, 3, 1, 2)
-        features: list[Tensor] = [backbone(pixels) for backbone in (*self.earlier, self.backbone)]
-        return torch.cat(features, dim=1) if self.earlier else features[0]
+        features: list[Any] = [backbone(pixels) for backbone in (*self.earlier, self.backbone)]
+        if isinstance(features[0], list):
+            # A mean over places is a count of what a channel detects, and middle stages still detect parts.
+            features = [stage.mean(dim=(2, 3)) for stage in features[0]]
+        return torch.cat(features, dim=1) if len(features) > 1 else cast(Tensor, features[0])
+
+
+class Multimodal(Encoder):
+    """Takes frames. It is itself the photo's encoder, and holds one more for each modality."""
+
+    def __init__(self, spec: Spec, *, pretrained: bool = False, file: str | None = None) -> None:
+        super().__init__(spec, pretrained=pretrained, file=file)
+        self.others = nn.ModuleDict({role: Encoder(spec, pretrained=pretrained, file=file) for role in spec.modalities})
+        self.fusion = FUSIONS[spec.fusion or "stages"](1 + len(self.others), self.backbone_width)
+
+    @property
+    def width(self) -> int:
+        return self.fusion.width
+
+    def apart(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Each modality's features, and a 1 for each that is present: that is, not all zeros."""
+        features, planes = [super().forward(frames[..., :3])], frames[..., 3:]
+        present = [torch.ones_like(frames[:, 0, 0, :1], dtype=torch.float32)]
+        for channel, encoder in enumerate(self.others.values()):
+            plane = planes[..., channel : channel + 1]
+            features.append(encoder(torch.cat([plane * FLOAT_CENTRE + FLOAT_CENTRE] * 3, dim=3)))
+            present.append((1000 * plane.abs().amax(dim=(1, 2))).clamp(max=1))
+        return torch.stack(features, dim=1), torch.cat(present, dim=1)
+
+    def forward(self, image: Tensor) -> Tensor:
+        features: Tensor = self.fusion.regressor(self.fusion(*self.apart(image)))
+        return features
 
 
 class Network(nn.Module):
@@ -97,7 +139,7 @@ class Network(nn.Module):
 
 def continues(previous: Candidate | None, spec: Spec) -> TypeGuard[Candidate]:
     """Whether the previous release's weights fit `spec`."""
-    if previous is None or previous.spec.backbone != spec.backbone:
+    if previous is None or replace(previous.spec, image_size=spec.image_size, precision=spec.precision) != spec:
         return False
     return previous.spec.image_size == spec.image_size or not _config(spec.backbone).fixed_input_size
 
@@ -114,9 +156,9 @@ def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") 
     if file and not Path(file).is_file():
         raise Invalid(f"{setting} is {file}, and the worker has no such file")
     try:
-        encoder = Encoder(spec, pretrained=True, file=file)
+        encoder = _kind(spec)(spec, pretrained=True, file=file)
         # timm loads some architectures leniently; whatever differs between two loads was left random.
-        if file and serialise(encoder) != serialise(Encoder(spec, pretrained=True, file=file)):
+        if file and serialise(encoder.backbone) != serialise(Encoder(spec, pretrained=True, file=file).backbone):
             raise ValueError("some of its layers are missing")
         return encoder
     except Exception as error:  # timm, the hub client and safetensors each raise their own.
@@ -130,7 +172,7 @@ def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") 
 
 
 def restore(spec: Spec, weights: bytes) -> Encoder:
-    encoder, state = Encoder(spec), safetensors.torch.load(weights)
+    encoder, state = _kind(spec)(spec), safetensors.torch.load(weights)
     for _ in {name.split(".")[1] for name in state if name.startswith("earlier.")}:
         encoder.expand()
     pruning.load(encoder, state)
@@ -153,6 +195,10 @@ def settle(module: nn.Module, batches: Iterable[Batch]) -> None:
             if len(batch.samples) > 1:
                 module(batch.images)
     module.eval()
+
+
+def _kind(spec: Spec) -> type[Encoder]:
+    return Multimodal if spec.fusion else Encoder
 
 
 def _config(name: str) -> Any:

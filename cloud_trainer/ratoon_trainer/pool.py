@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -10,12 +10,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ratoon.batching import chunks
 from ratoon.objects import Shelf
 from ratoon.settings import Settings
-from ratoon_edge.photo import Pixels, decode
+from ratoon_edge.media import Frame, decode
 
 T = TypeVar("T")
 R = TypeVar("R")
+Targets = NDArray[np.int64]
 
 # Called with a stage, the steps done and the steps in all. It raises when the run has to stop.
 Progress = Callable[[str, int, int], None]
@@ -31,6 +33,14 @@ class Sample:
     fresh: bool = True
     # In the increment that started this run.
     latest: bool = True
+    # Only a counted photo has these.
+    domain: str | None = None
+    modalities: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> int | str:
+        """What a model can know or lack as a whole: a class, or for counts a domain."""
+        return self.target if self.domain is None else self.domain
 
 
 @dataclass(frozen=True)
@@ -41,8 +51,8 @@ class Photos:
     threads: int = 1
     progress: Progress = lambda stage, done, total: None
 
-    def pixels(self, photo: str, size: int) -> Pixels:
-        return decode(self.read(photo), size, size)
+    def pixels(self, photo: str, size: int, modalities: Sequence[str] = ()) -> Frame:
+        return decode(self.read(photo), size, size, modalities)
 
     def map(self, stage: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         with ThreadPoolExecutor(self.threads) as threads:
@@ -57,6 +67,7 @@ class Photos:
 class Pool:
     train: Sequence[Sample]
     calibration: Sequence[Sample]
+    # The outputs of a network: one, for counts.
     classes: int
     photos: Photos
     # Where a candidate's parts, and embeddings, are kept.
@@ -77,6 +88,9 @@ class Pool:
         """Which classes have training photos."""
         return np.bincount(targets(self.train), minlength=self.classes) > 0
 
+    def kinds(self) -> int:
+        return len({sample.kind for sample in self.train})
+
     def field_weight(self, settings: Settings) -> float:
         """What a field photo counts for: enough to balance the imported ones, up to the setting."""
         field = sum(sample.field for sample in self.train)
@@ -94,22 +108,16 @@ class Pool:
         return [phase(sum(costs[:index]), cost) for index, cost in enumerate(costs)]
 
 
-def targets(samples: Sequence[Sample]) -> NDArray[np.int64]:
+def targets(samples: Sequence[Sample]) -> Targets:
     return np.array([sample.target for sample in samples], np.int64)
 
 
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(itertools.islice(remaining, size)):
-        yield chunk
-
-
 def spread(samples: Sequence[Sample], most: int) -> list[Sample]:
-    """At most `most` samples, taken in turn from each class's field photos and its imported ones.
+    """At most `most` samples, taken in turn from each kind's field photos and its imported ones.
 
     Within those they come in the order of their hashes, so a growing pool keeps giving much the same ones.
     """
-    ordered = sorted(samples, key=lambda sample: (sample.target, sample.field, sample.photo))
-    strata = itertools.groupby(ordered, key=lambda sample: (sample.target, sample.field))
+    ordered = sorted(samples, key=lambda sample: (sample.kind, sample.field, sample.photo))
+    strata = itertools.groupby(ordered, key=lambda sample: (sample.kind, sample.field))
     turns = [(turn, sample.photo, sample) for _, stratum in strata for turn, sample in enumerate(stratum)]
     return [sample for _, _, sample in sorted(turns, key=lambda entry: entry[:2])[:most]]

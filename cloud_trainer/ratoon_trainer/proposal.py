@@ -24,13 +24,13 @@ class Proposal:
     accuracy: float = 0.0
 
 
-def by_growth(last: Proposal | None, photos: int, classes: int) -> Proposal | None:
+def by_growth(last: Proposal | None, photos: int, classes: int, kinds: str = "classes") -> Proposal | None:
     if last is None:
         reason = "the backbone has not been adapted to this project yet"
     elif photos >= GROWTH * last.photos:
         reason = f"the training photos have grown from {last.photos} to {photos} since the last deep run"
     elif classes - last.classes >= NEW_CLASS_SHARE * last.classes:
-        reason = f"the classes have grown from {last.classes} to {classes} since the last deep run"
+        reason = f"the {kinds} have grown from {last.classes} to {classes} since the last deep run"
     else:
         return None
     return Proposal(reason, photos, classes)

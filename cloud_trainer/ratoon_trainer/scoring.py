@@ -28,6 +28,11 @@ class Answers:
         return self.ranked[:, 0]
 
 
+def estimates(artifacts: Sequence[bytes], photos: Photos, names: Sequence[str]) -> NDArray[np.float64]:
+    """`[file, photo]` counts, before rounding."""
+    return np.array(list(outputs("scoring", artifacts, photos, names)), float).reshape(len(names), len(artifacts)).T
+
+
 def ask(artifacts: Sequence[bytes], photos: Photos, names: Sequence[str]) -> list[Answers]:
     models, count = [Model(artifact) for artifact in artifacts], len(names)
     taxa = [np.array([taxon["id"] for taxon in model.description["taxa"]]) for model in models]

@@ -1,88 +1,48 @@
-"""A task supplies the loss and the head. Strategies and the exporter never ask which task they serve."""
+"""A task supplies the inputs, the loss and the head. Strategies never ask which task they serve."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-import scipy.optimize
-import scipy.special
-from numpy.typing import NDArray
-
-from ratoon_edge.answers import lead
-from ratoon_trainer import lda
-from ratoon_trainer.candidate import Floats, Head
-from ratoon_trainer.lda import Solution, Statistics
-from ratoon_trainer.metrics import Mask
+from ratoon.settings import Settings
+from ratoon.taxa import Class
+from ratoon_trainer.candidate import Candidate, Head, Spec
+from ratoon_trainer.embeddings import Embeddings
+from ratoon_trainer.pool import Pool, Sample
+from ratoon_trainer.proposal import Proposal
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Targets = NDArray[np.int64]
-
-# An int8 head resolves logits this far below a photo's best: probabilities down to one in twenty thousand.
-TAIL = 10.0
-# Room above the highest logit seen, for photos that are clearer than any of those.
-HEADROOM = 0.15
-# Scores are scaled on calibration photos; with fewer than the minimum, training photos have to do.
-MIN_SCALING_PHOTOS, MAX_SCALING_PHOTOS = 20, 1000
-# A class that can hardly be told from its rivals must not make every photo that it wins look familiar.
-LEAST_LEAD, LEAST_LEAD_SHARE = 0.1, 0.25
+    from ratoon_trainer.network import Encoder
 
 
 class Task(Protocol):
+    @property
+    def backbone(self) -> str | None:
+        """For gradient strategies, where it is not the one of the strategy's own paper."""
+
+    def spec(self, spec: Spec, pool: Pool, settings: Settings, fusion: str | None) -> Spec:
+        """With the inputs that the photos have. `fusion` is None for an encoder whose head will be solved."""
+
     def loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor": ...
 
-    def solve(self, statistics: Statistics) -> Solution: ...
+    def neutral(self, pool: Pool) -> float:
+        """What the outputs of a new head should start around."""
 
-    def right(self, outputs: Floats, targets: Targets) -> Mask: ...
+    def solve(self, candidate: Candidate, embeddings: Embeddings, pool: Pool, settings: Settings) -> Candidate:
+        """The candidate, with a head in closed form."""
 
-    def calibrate(self, head: Head, features: Floats, targets: Targets) -> Head:
-        """Scales a head, so that its scores are probabilities."""
+    def trained_head(self, head: Head, embeddings: Embeddings, pool: Pool) -> Head:
+        """Makes a head that gradients have trained ready for export."""
 
-    def finish(self, head: Head, features: Floats, trained: Mask, means: Floats | None = None) -> Head:
-        """Ready for export, from typical features, the outputs that have training photos, and their mean features."""
+    def propose(self, previous: Candidate | None, pool: Pool, last: Proposal | None) -> Proposal | None:
+        """Whether a deep run would pay."""
 
+    def adapt(
+        self, encoder: "Encoder", spec: Spec, samples: list[Sample], steps: int, pool: Pool, settings: Settings
+    ) -> list[Sample]:
+        """A deep run's training. Returns the samples that it had the time for."""
 
-class Classify:
-    def loss(self, outputs: "Tensor", targets: "Tensor") -> "Tensor":
-        from torch.nn.functional import cross_entropy
-
-        return cross_entropy(outputs, targets)
-
-    def solve(self, statistics: Statistics) -> Solution:
-        return lda.solve(statistics)
-
-    def right(self, outputs: Floats, targets: Targets) -> Mask:
-        return np.asarray(outputs.argmax(axis=1) == targets)
-
-    def calibrate(self, head: Head, features: Floats, targets: Targets) -> Head:
-        """As in Platt scaling, n photos justify a confidence of only (n + 1) / (n + 2), even if all are right."""
-        logits = head.outputs(features)
-        unit = 1 / (logits.std(axis=1).mean() + 1e-12)
-        doubt = 1 / (len(targets) + 2)
-        truth = (1 - doubt) * logits[np.arange(len(targets)), targets] + doubt * logits.mean(axis=1)
-
-        def loss(log_scale: float) -> float:
-            scale = unit * np.exp(log_scale)
-            return float(np.mean(scipy.special.logsumexp(scale * logits, axis=1) - scale * truth))
-
-        best = scipy.optimize.minimize_scalar(loss, bounds=(-2, 5), method="bounded", options={"xatol": 0.01})
-        return replace(head, scale=float(head.scale * unit * np.exp(best.x)))
-
-    def finish(self, head: Head, features: Floats, trained: Mask, means: Floats | None = None) -> Head:
-        logits = head.outputs(features)[:, trained]
-        best = logits.max(axis=1)
-        floor = best.min() - TAIL
-        low = max(logits.min(), floor) if trained.all() else floor
-        room = HEADROOM * (best.max() - low)
-        low = max(low - room, floor)
-        # A class that lost all its photos keeps its index, and is never the answer.
-        weight, bias = np.where(trained[:, None], head.weight, 0.0), np.where(trained, head.bias, floor / head.scale)
-        head = replace(head, weight=weight, bias=bias, low=float(low), high=float(best.max() + room))
-        if means is None:
-            return head
-        leads = lead(head.outputs(means).clip(head.low, head.high))
-        return replace(head, leads=leads.clip(max(LEAST_LEAD_SHARE * float(np.median(leads[trained])), LEAST_LEAD)))
-
-
-TASKS: dict[str, Task] = {"classify": Classify()}
+    def artifact(
+        self, candidate: Candidate, classes: Sequence[Class], pool: Pool, taxa: Mapping[int, Class]
+    ) -> bytes: ...

@@ -3,6 +3,7 @@
 An answer warns of what is toxic, and never says that anything is safe.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -68,6 +69,20 @@ class Answer:
     candidates: list[Candidate]
     # An empty list never means that the plant is safe.
     toxic_warnings: list[ToxicWarning]
+
+
+@dataclass(frozen=True)
+class Count:
+    count: int
+    # Before it was rounded.
+    estimate: float
+    # Of the modalities that were given, those that the model reads.
+    used: list[str]
+
+
+def rounded(estimate: float) -> int:
+    """Halves go up, on a device and in the gate alike."""
+    return max(math.floor(estimate + 0.5), 0)
 
 
 class Rules:

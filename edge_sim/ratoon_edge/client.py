@@ -1,6 +1,5 @@
 """The device's HTTP calls. Every failure becomes a SyncError (try later) or Refused (never)."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -9,7 +8,7 @@ from typing import Any
 
 import httpx
 
-from ratoon_edge import trust
+from ratoon_edge import media, trust
 from ratoon_edge.clock import Clock
 from ratoon_edge.errors import Refused, SyncError
 from ratoon_edge.offers import File
@@ -55,10 +54,11 @@ class Client:
 
     def upload(self, entry: Entry) -> None:
         form = entry.fields | {"id": entry.id}
-        files = {"image": ("photo", entry.photo)}
+        parts = media.unpack(entry.photo)
+        files = {role: (role, content) for role, content in parts.items()}
         with self._call("POST", "observations", REFUSED_FOR_GOOD, data=form, files=files) as response:
-            # A Wi-Fi sign-in page answers 200 too; only our hash shows that the server has the photo.
-            if _json(response)["sha256"] != hashlib.sha256(entry.photo).hexdigest():
+            # A Wi-Fi sign-in page answers 200 too; only our hashes show that the server has the pictures.
+            if _json(response)["media"] != media.hashes(parts):
                 raise SyncError("the server acknowledged other bytes than were sent")
 
     def manifest(self, report: Mapping[str, str]) -> bytes:

@@ -1,4 +1,4 @@
-"""What an app uses: `identify` and `capture` work offline, and `sync` does all that needs a network."""
+"""What an app uses: `identify`, `count` and `capture` work offline, and `sync` does all that needs a network."""
 
 import random
 import threading
@@ -11,8 +11,8 @@ from typing import Any, Literal, Self
 
 import httpx
 
-from ratoon_edge import exif
-from ratoon_edge.answers import Answer
+from ratoon_edge import exif, media
+from ratoon_edge.answers import Answer, Count
 from ratoon_edge.backoff import Backoff
 from ratoon_edge.client import Client
 from ratoon_edge.clock import Clock, corrected, system_clock
@@ -79,12 +79,10 @@ class Device:
         return self._updater.version
 
     def identify(self, photo: bytes, *more: bytes, locale: str | None = None, top: int | None = None) -> Answer:
-        while current := self._slots.current:
-            if self._loaded and self._loaded[0] == current:
-                return self._loaded[1].identify(photo, *more, locale=locale, top=top)
-            if content := self._slots.read(current):
-                self._loaded = current, self._load(content)
-        raise ModelError("no model is installed yet; call sync() once the project has a release")
+        return self._model().identify(photo, *more, locale=locale, top=top)
+
+    def count(self, photo: bytes, *, depth: bytes | None = None, thermal: bytes | None = None) -> Count:
+        return self._model().count(media.checked(photo, depth=depth, thermal=thermal))
 
     def capture(
         self,
@@ -97,6 +95,9 @@ class Device:
         captured_at: datetime | None = None,
         group: str | None = None,
         domain: str | None = None,
+        count: int | None = None,
+        depth: bytes | None = None,
+        thermal: bytes | None = None,
     ) -> str:
         """Queues an observation on disk, and returns its id. Place and time default to the photo's own."""
         place, taken = exif.place_and_time(photo)
@@ -110,9 +111,11 @@ class Device:
             "longitude": longitude,
             "group": group,
             "domain": domain,
+            "count": count,
         }
         given = {name: str(value) for name, value in fields.items() if value is not None}
-        return self.outbox.add(shrunk(photo, self._policy.photo_side), given, self._clock())
+        pictures = media.checked(shrunk(photo, self._policy.photo_side), depth=depth, thermal=thermal)
+        return self.outbox.add(pictures, given, self._clock())
 
     def sync(self) -> SyncReport:
         """Looks for a model and sends the outbox. After a failure, calls do nothing until the backoff ends."""
@@ -142,6 +145,14 @@ class Device:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _model(self) -> Model:
+        while current := self._slots.current:
+            if self._loaded and self._loaded[0] == current:
+                return self._loaded[1]
+            if content := self._slots.read(current):
+                self._loaded = current, self._load(content)
+        raise ModelError("no model is installed yet; call sync() once the project has a release")
 
     def _update(self, report: SyncReport) -> None:
         report.updated = self._updater.update(self._conditions().metered)

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from ratoon_edge.errors import RatoonError
+from ratoon_edge.media import Frame
 from ratoon_edge.model import Model
-from ratoon_edge.photo import Pixels, decode
 from ratoon_edge.runtime import Graph
 
 LAUNCHES, WARM_UP, RUNS = 5, 10, 50
@@ -20,11 +20,12 @@ import sys
 from pathlib import Path
 from ratoon_edge.model import Model
 model = Model(Path(sys.argv[1]).read_bytes(), int(sys.argv[2]))
-model.identify(Path(sys.argv[3]).read_bytes() if sys.argv[3:] else model.self_test_picture)
+ask = model.count if model.counts else model.identify
+ask(Path(sys.argv[3]).read_bytes() if sys.argv[3:] else model.self_test_picture)
 """
 
 
-def latency_ms(graph: Graph, pixels: Pixels) -> float:
+def latency_ms(graph: Graph, pixels: Frame) -> float:
     times = []
     for _ in range(WARM_UP + RUNS):
         start = time.perf_counter()
@@ -36,7 +37,7 @@ def latency_ms(graph: Graph, pixels: Pixels) -> float:
 def measure(model_file: Path, photo_file: Path | None, threads: int) -> dict[str, float]:
     model = Model(model_file.read_bytes(), threads)
     model.self_test()
-    pixels = decode(photo_file.read_bytes() if photo_file else model.self_test_picture, model.width, model.height)
+    pixels = model.frame(photo_file.read_bytes() if photo_file else model.self_test_picture)
     command = [
         sys.executable,
         "-c",

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ratoon_edge.answers import MAX_PHOTOS, Answer, Rules, Taxon, Thresholds
+from ratoon_edge import media
+from ratoon_edge.answers import MAX_PHOTOS, Answer, Count, Rules, Taxon, Thresholds, rounded
 from ratoon_edge.errors import ModelError, PhotoError
+from ratoon_edge.media import Frame
 from ratoon_edge.photo import Pixels, decode
-from ratoon_edge.runtime import Graph
+from ratoon_edge.runtime import FLOAT_CENTRE, Graph
 
 LABELS_FILE = "labels.txt"
 DESCRIPTION_FILE = "ratoon.json"
@@ -30,30 +32,56 @@ class Model(Graph):
                 self.description: dict[str, Any] = json.loads(files.read(DESCRIPTION_FILE))
                 if (found := self.description.get("format")) != FORMAT:
                     raise ModelError(f"the model has format {found}, and this library reads {FORMAT}; upgrade it")
-                self.rules = _rules(self.description, files)
+                self.counts = self.description["task"] == "count"
+                self.rules = Rules([], [], Thresholds()) if self.counts else _rules(self.description, files)
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise ModelError(f"the file is not a whole Ratoon model: {error}") from error
         super().__init__(artifact, threads)
         if self.outputs != len(self.labels):
             raise ModelError(f"the model has {self.outputs} outputs but {len(self.labels)} labels")
 
-    def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
-        return self.dequantise(self.run(pixels))
+    def probabilities(self, frame: Frame) -> NDArray[np.float32]:
+        """Or the one estimate, from a model that counts."""
+        return self.dequantise(self.run(frame))
 
     def self_test(self) -> None:
         """Raises unless this hardware gets about the scores from the artifact's own picture that the server did."""
         test = self.description["self_test"]
-        found = self.probabilities(decode(self.self_test_picture, self.width, self.height))[test["indices"]]
+        pixels = decode(self.self_test_picture, self.width, self.height)
+        found = self.probabilities(drawn_frame(pixels, self))[test["indices"]]
         ours, theirs = found + test["slack"], np.array(test["scores"]) + test["slack"]
         if not np.all((ours <= test["factor"] * theirs) & (theirs <= test["factor"] * ours)):
             raise ModelError("the self-test gave other scores than on the server")
 
     def identify(self, photo: bytes, *more: bytes, locale: str | None = None, top: int | None = None) -> Answer:
         """From one to five photos of one plant. With `top`, that many candidates are given instead of the shortlist."""
-        if len(more) >= MAX_PHOTOS:
-            raise PhotoError(f"{1 + len(more)} photos were given; give at most {MAX_PHOTOS} of one plant")
-        each = [self.probabilities(decode(one, self.width, self.height)) for one in (photo, *more)]
-        return self.rules.answer(each, locale, top)
+        if self.counts:
+            raise ModelError("this model counts leaves; call count()")
+        return self.rules.answer(self._outputs([photo, *more]), locale, top)
+
+    def count(self, photo: bytes, *more: bytes) -> Count:
+        """From one to five views of one plant, each a photo or what `media.pack` makes of one and its measurements."""
+        if not self.counts:
+            raise ModelError("this model names plants; call identify()")
+        estimate = float(np.mean(self._outputs([photo, *more])))
+        given = {role for view in (photo, *more) for role in media.unpack(view)}
+        return Count(rounded(estimate), estimate, [role for role in self.modalities if role in given])
+
+    def _outputs(self, photos: list[bytes]) -> list[NDArray[np.float32]]:
+        if len(photos) > MAX_PHOTOS:
+            raise PhotoError(f"{len(photos)} photos were given; give at most {MAX_PHOTOS} of one plant")
+        return [self.probabilities(self.frame(photo)) for photo in photos]
+
+
+def drawn_frame(pixels: Pixels, graph: Graph) -> Frame:
+    """The self-test's input, in which the picture's red and green also stand for the modalities."""
+    planes = pixels[..., : len(graph.modalities)].astype(np.float32) / FLOAT_CENTRE - 1
+    return np.dstack([pixels, planes]) if graph.modalities else pixels
+
+
+def description_of(artifact: bytes) -> dict[str, Any]:
+    with zipfile.ZipFile(io.BytesIO(artifact)) as files:
+        return dict(json.loads(files.read(DESCRIPTION_FILE)))
 
 
 def names_file(locale: str) -> str:

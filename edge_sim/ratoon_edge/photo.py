@@ -64,24 +64,31 @@ def _bare(image: Image.Image) -> Image.Image:
 
 
 def _upright(photo: bytes, at_least: int) -> Image.Image:
+    return _eight_bit(upright(photo, at_least))
+
+
+def upright(
+    photo: bytes, at_least: int, formats: tuple[str, ...] = FORMATS, most_pixels: int = MAX_PIXELS
+) -> Image.Image:
+    """In the file's own mode. Where a format can, it is decoded only as finely as sides of `at_least` need."""
     if not photo:
         raise PhotoError("the image file is empty")
-    limit = f"the limit is {MAX_PIXELS // 10**6} megapixels"
+    limit = f"the limit is {most_pixels // 10**6} megapixels"
     try:
-        image = Image.open(io.BytesIO(photo), formats=FORMATS)
-        if image.width * image.height > MAX_PIXELS:
+        image = Image.open(io.BytesIO(photo), formats=formats)
+        if image.width * image.height > most_pixels:
             raise PhotoTooLarge(f"the photo is too large: {image.width} x {image.height} pixels, and {limit}")
         image.draft(None, (at_least, at_least))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-        return _eight_bit(image)
+        return image
     except PhotoError:
         raise
     except Image.DecompressionBombError as error:
         raise PhotoTooLarge(f"the photo is too large: {limit}") from error
     except UnidentifiedImageError as error:
         raise PhotoError(
-            f"the file is not an image, or its start is cut off; use one of {', '.join(FORMATS)}"
+            f"the file is not an image, or its start is cut off; use one of {', '.join(formats)}"
         ) from error
     except Exception as error:  # Decoders raise many types for damaged input.
         raise PhotoError(f"the image is cut off or damaged: {' '.join(str(error).split())}") from error

@@ -38,3 +38,14 @@ def divide(survey: Survey, seed: int) -> Cast:
         cast.stream += rest[base:]
     rng.shuffle(cast.stream)
     return cast
+
+
+def by_plant(survey: Survey, seed: int) -> Cast:
+    """For counts. Whole plants are unseen; the others' frames are dealt at random."""
+    rng, plants = random.Random(seed), survey.plants()
+    rng.shuffle(plants)
+    unseen = max(round(UNSEEN_SHARE * len(plants)), 1)
+    rest = [file for plant in plants[unseen:] for file in plant]
+    rng.shuffle(rest)
+    base = max(MIN_BASE, round(BASE_SHARE * len(survey.hashes)))
+    return Cast(rest[:base], rest[base:], [file for plant in plants[:unseen] for file in plant], survey.skipped)

@@ -6,8 +6,8 @@ import httpx
 class Curator:
     def __init__(self, project_url: str, token: str) -> None:
         self._http = httpx.Client(base_url=project_url, headers={"Authorization": f"Bearer {token}"}, timeout=60)
-        # The true label of each photo, by its hash.
-        self.labels: dict[str, str] = {}
+        # The true label or count of each photo, by its hash.
+        self.labels: dict[str, str | int] = {}
         self.reviewed = 0
         self.relabelled = 0
 
@@ -16,9 +16,9 @@ class Curator:
         items = self._http.get("review-queue", params={"limit": most}).raise_for_status().json()["items"]
         for item in items:
             label = self.labels.get(item["sha256"])
-            decision = {"decision": "accept" if label else "reject"}
-            if label and label != item["label"]:
-                decision["label"] = label
+            decision: dict[str, object] = {"decision": "reject" if label is None else "accept"}
+            if label is not None and label != item[field := "label" if isinstance(label, str) else "count"]:
+                decision[field] = label
                 self.relabelled += 1
             self._http.post(f"observations/{item['id']}/reviews", json=decision).raise_for_status()
         self.reviewed += len(items)

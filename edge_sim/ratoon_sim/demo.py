@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ratoon import broker, jobs, projects, status, survey, tokens
@@ -45,7 +46,7 @@ class Demo:
         """`updates` is the number of runs that verification should start."""
         cast = self._cast
         if len(cast.stream) < K * updates or not cast.unseen:
-            raise Invalid("there are too few photos for a demo; give it at least 2 classes of 40")
+            raise Invalid("a demo needs at least 2 classes of 40 photos, or 80 counted photos of 6 plants")
         self._first_release({"k": K, "strategy": "refit", "rollout_stages": [], "triage": False, **settings})
         # The import is sealed already, so K - 1 more increments start the first of these runs.
         with self._stores.database.write() as session:
@@ -86,7 +87,7 @@ class Demo:
         stream, labels = self._cast.stream, sorted({file.label for file in self._cast.base})
         for tick in range(CAPTURE_TICKS + SETTLE_TICKS):
             for file in stream[tick::CAPTURE_TICKS] if tick < CAPTURE_TICKS else []:
-                curator.labels[fleet.capture(file.read(), file.label, labels)] = file.label
+                curator.labels[fleet.capture(file, labels)] = file.label if file.count is None else file.count
             fleet.tick(TICK)
             # Simulated days pass faster than a run trains, so the simulation waits for each.
             state = self._await_runs()
@@ -122,7 +123,7 @@ class Demo:
             "releases": [
                 {
                     "version": one.version,
-                    "top1": self._top1(one.sha256),
+                    **self._scores(one.sha256),
                     "size": one.size,
                     "trigger": triggers.get(one.job_id),
                 }
@@ -143,8 +144,13 @@ class Demo:
             "faults": dict(fleet.faults()),
         }
 
-    def _top1(self, digest: str) -> float:
+    def _scores(self, digest: str) -> dict[str, float]:
+        """For counts, `top1` is the share that is exactly right."""
         model, unseen = Model(self._stores.models(self._name).get(digest)), self._cast.unseen
-        return sum(model.identify(file.read(), top=1).candidates[0].label == file.label for file in unseen) / len(
-            unseen
-        )
+        if not model.counts:
+            return {"top1": fmean(model.identify(one.read(), top=1).candidates[0].label == one.label for one in unseen)}
+        pairs = [(model.count(one.read()), one.count or 0) for one in unseen]
+        return {
+            "top1": fmean(found.count == truth for found, truth in pairs),
+            "mse": fmean((max(found.estimate, 0) - truth) ** 2 for found, truth in pairs),
+        }

@@ -5,12 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from ratoon.objects import sha256
+from ratoon.survey import LabelledFile
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
+from ratoon_edge.media import IMAGE
 from ratoon_edge.model import Model
 from ratoon_sim.clock import SimulatedClock
 from ratoon_sim.link import PROFILES, Link, Profile
@@ -55,12 +58,16 @@ class Fleet:
             for n, link in enumerate(self.links)
         ]
 
-    def capture(self, photo: bytes, label: str, labels: Sequence[str]) -> str:
-        """Somebody photographs a plant whose true label is `label`. Returns the hash of what will be sent."""
-        device = self._rng.choice(self.devices)
+    def capture(self, file: LabelledFile, labels: Sequence[str]) -> str:
+        """Somebody photographs this plant, and may get it wrong. Returns the hash of what will be sent."""
+        device, errs, parts = self._rng.choice(self.devices), self._rng.random() < MISTAKES, file.parts()
+        said: dict[str, Any] = {"label": self._rng.choice(labels) if errs else file.label}
+        if file.count is not None:
+            said = {"count": file.count + errs, "group": file.plant, "domain": file.label}
+        said |= parts
         key = device.capture(
-            photo,
-            label=self._rng.choice(labels) if self._rng.random() < MISTAKES else label,
+            said.pop(IMAGE),
+            **said,
             label_source="user",
             latitude=round(self._rng.uniform(10, 22), 5),
             longitude=round(self._rng.uniform(104, 108), 5),

@@ -29,6 +29,7 @@ class ReviewRecord:
     reviewer: str
     decision: str
     label: str | None
+    count: int | None
     created_at: datetime
 
 
@@ -73,7 +74,7 @@ def trail(session: Session, observation: Observation) -> list[ReviewRecord]:
     query = select(Review, Token.note, Taxon.name).join(Token, Token.id == Review.reviewer_id)
     query = query.outerjoin(Taxon, Taxon.id == Review.taxon_id).where(Review.observation_id == observation.id)
     return [
-        ReviewRecord(note or f"token {review.reviewer_id}", review.decision, label, review.created_at)
+        ReviewRecord(note or f"token {review.reviewer_id}", review.decision, label, review.count, review.created_at)
         for review, note, label in session.execute(query.order_by(Review.id))
     ]
 

@@ -5,6 +5,7 @@ key or by its bytes, stores nothing new.
 """
 
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -16,12 +17,12 @@ from ratoon.errors import Conflict
 from ratoon.fingerprints import fingerprint
 from ratoon.objects import sha256
 from ratoon.stores import Stores
-from ratoon.submission import Submission, is_in_future
+from ratoon.submission import Submission, check_fits, is_in_future
 from ratoon.tables import Contributor, Observation, Project, Receipt, State
 from ratoon.text import fold
 from ratoon.tokens import Caller
+from ratoon_edge import media
 from ratoon_edge.exif import place_and_time
-from ratoon_edge.photo import check_size
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,14 @@ class StoredPhoto:
     # By the photo's own tags.
     place: tuple[float, float] | None = None
     taken_at: datetime | None = None
+    # The hash of each picture, where there is more than the photo.
+    media: dict[str, str] | None = None
 
 
-def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission) -> tuple[Receipt, bool]:
-    """The contributor's receipt, and whether the observation is new."""
-    check_size(len(photo))
-    digest = sha256(photo)
+def upload(stores: Stores, caller: Caller, parts: Mapping[str, bytes], submission: Submission) -> tuple[Receipt, bool]:
+    """The contributor's receipt, and whether the observation is new. `parts` has the pictures, by role."""
+    check_fits(caller.project.settings, submission.label, submission.count, parts.keys() - {media.IMAGE})
+    digest = sha256(photo := media.pack(**parts))
     key = f"id:{submission.id}" if submission.id else f"sha256:{digest}"
     with stores.database.read() as session:
         if receipt := _receipt(session, caller, key, digest):
@@ -70,8 +73,11 @@ def upload(stores: Stores, caller: Caller, photo: bytes, submission: Submission)
 
 
 def examine(stores: Stores, photo: bytes, digest: str) -> StoredPhoto:
+    image = (parts := media.unpack(photo))[media.IMAGE]
     with stores.decoding:
-        return StoredPhoto(digest, fingerprint(photo), *place_and_time(photo))
+        print_ = fingerprint(image)
+        media.check_alignment(parts)
+    return StoredPhoto(digest, print_, *place_and_time(image), media.hashes(parts) if len(parts) > 1 else None)
 
 
 def store_photo(stores: Stores, project: str, photo: bytes, digest: str) -> StoredPhoto:
@@ -101,23 +107,25 @@ def new(
         project_id=project.id,
         public_id=str(uuid.uuid4()),
         sha256=photo.sha256,
-        media={"image": photo.sha256},
+        media=photo.media or {media.IMAGE: photo.sha256},
         fingerprint=photo.fingerprint,
         contributor_id=contributor.id if contributor else None,
         licence=contributor.licence if contributor else None,
         proposed_key=fold(taxon_name or submission.label or "") or None,
-        reason="unscored",
+        reason="count" if project.settings.counts else "unscored",
         rank=now.timestamp(),
         received_at=now,
         captured_at=taken_at.isoformat() if taken_at else None,
         latitude=latitude,
         longitude=longitude,
         proposed_label=submission.label or None,
+        proposed_count=submission.count,
         label_source=submission.label_source or None,
         domain=submission.domain or None,
         group_name=submission.group or None,
         state=State.PENDING,
         taxon=None,
+        count=None,
         confirmed=False,
         flagged=False,
     )

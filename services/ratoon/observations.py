@@ -15,8 +15,11 @@ class Record(BaseModel):
     id: str
     state: State
     sha256: str
+    media: dict[str, str] = Field(description="The SHA-256 of each picture, by role")
     label: str | None = Field(description="The verified label; until there is one, the proposed label")
     proposed_label: str | None = None
+    count: int | None = Field(None, description="The verified count; until there is one, the proposed count")
+    proposed_count: int | None = None
     label_source: str | None = None
     captured_at: str | None = None
     received_at: datetime | None = None
@@ -62,8 +65,9 @@ def receipted(receipt: Receipt) -> Record:
     if receipt.claim is None:
         # Why it waits could tell a contributor which of their photos an expert will check.
         return record(receipt.observation).model_copy(update={"reason": None})
-    own = {**receipt.claim, "proposed_label": receipt.claim["label"]}
-    return Record(id=receipt.public_id, state=State.PENDING, sha256=receipt.observation.sha256, **own)
+    own = {**receipt.claim, "proposed_label": receipt.claim["label"], "proposed_count": receipt.claim.get("count")}
+    stored = receipt.observation
+    return Record(id=receipt.public_id, state=State.PENDING, sha256=stored.sha256, media=stored.media, **own)
 
 
 def record(observation: Observation) -> Record:
@@ -72,8 +76,11 @@ def record(observation: Observation) -> Record:
         id=observation.public_id,
         state=State(observation.state),
         sha256=observation.sha256,
+        media=observation.media,
         label=observation.taxon.name if observation.taxon else observation.proposed_label,
         proposed_label=observation.proposed_label,
+        count=observation.proposed_count if observation.count is None else observation.count,
+        proposed_count=observation.proposed_count,
         label_source=observation.label_source,
         captured_at=observation.captured_at,
         received_at=observation.received_at,

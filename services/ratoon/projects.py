@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from ratoon import increments, jobs, manifest
 from ratoon.errors import Conflict, Invalid, NotFound
 from ratoon.settings import Settings
-from ratoon.tables import Project
+from ratoon.tables import Observation, Project
 
 # A name is part of URLs and of object keys, on file systems that may ignore case.
 NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,62}")
@@ -53,11 +53,17 @@ def change(session: Session, name: str, changes: Mapping[str, object], now: date
     project = find(session, name, lock=True)
     before = project.settings
     project.stored_settings = before.changed(changes).model_dump()
+    if project.settings.task != before.task and (project.version or _has_observations(session, project)):
+        raise Conflict(f"the task of a project that holds observations or a model stays {before.task}; create another")
     if project.settings.excluded_licences != before.excluded_licences and project.version:
         project.revision += 1
         jobs.queue_run(session, project, now, "licences")
     increments.advance(session, project, now)
     return project
+
+
+def _has_observations(session: Session, project: Project) -> bool:
+    return session.scalar(select(Observation.id).where(Observation.project_id == project.id).limit(1)) is not None
 
 
 def describe(project: Project) -> dict[str, object]:

@@ -7,14 +7,21 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
 from ratoon import licences
+from ratoon.settings import Settings
 from ratoon.tables import Observation, Project, Split, State
 
 # A first release has to beat guessing at this significance level.
 CHANCE_LEVEL = 0.01
+MIN_COUNTED, MIN_HELD_OUT = 10, 3
+# What a verified observation teaches: its taxon's id, or its number of leaves.
+TARGET = func.coalesce(Observation.taxon_id, Observation.count)
 
 
-def shortfall(train: Mapping[int, int], holdout: Mapping[int, int], min_class_photos: int, first: bool) -> list[str]:
-    """From each taxon's number of photos in the two splits. Empty when a run can lead to a release."""
+def shortfall(train: Mapping[int, int], holdout: Mapping[int, int], settings: Settings, first: bool) -> list[str]:
+    """From the photos of each taxon, or of each count, in the two splits. Empty when a run can lead to a release."""
+    if settings.counts:
+        return _to_count(train, holdout, first)
+    min_class_photos = settings.min_class_photos
     ready = [taxon for taxon, photos in train.items() if photos >= min_class_photos]
     if len(ready) < 2:
         return [f"2 classes with at least {min_class_photos} verified training photos each; {len(ready)} have that"]
@@ -24,6 +31,16 @@ def shortfall(train: Mapping[int, int], holdout: Mapping[int, int], min_class_ph
         return [
             f"more verified photos, spread over the classes: the holdout has {photos}, too few to tell"
             " a model from guessing"
+        ]
+    return []
+
+
+def _to_count(train: Mapping[int, int], holdout: Mapping[int, int], first: bool) -> list[str]:
+    if (photos := sum(train.values())) < MIN_COUNTED or len(train) < 2:
+        return [f"{MIN_COUNTED} verified training photos, not all with the same count; it has {photos}"]
+    if (photos := sum(holdout.values())) < (MIN_HELD_OUT if first else 1):
+        return [
+            f"photos of more plants: the holdout takes a domain's fifth, has {photos} photos, and needs {MIN_HELD_OUT}"
         ]
     return []
 
@@ -44,12 +61,12 @@ def trainable(session: Session, project: Project) -> ColumnElement[bool]:
 
 
 def sizes(session: Session, project: Project) -> dict[str, Counter[int]]:
-    """For each split, the photos of each taxon."""
+    """For each split, the photos of each taxon, or of each count."""
     counts: dict[str, Counter[int]] = {split: Counter() for split in Split}
     rows = session.execute(
-        select(Observation.split, Observation.taxon_id, func.count())
+        select(Observation.split, TARGET, func.count())
         .where(trainable(session, project))
-        .group_by(Observation.split, Observation.taxon_id)
+        .group_by(Observation.split, TARGET)
     )
     for split, taxon, photos in rows:
         counts[split][taxon or 0] = photos
@@ -57,5 +74,5 @@ def sizes(session: Session, project: Project) -> dict[str, Counter[int]]:
 
 
 def needs(session: Session, project: Project) -> list[str]:
-    counts, least = sizes(session, project), project.settings.min_class_photos
-    return shortfall(counts[Split.TRAIN], counts[Split.HOLDOUT], least, first=project.version == 0)
+    counts = sizes(session, project)
+    return shortfall(counts[Split.TRAIN], counts[Split.HOLDOUT], project.settings, first=project.version == 0)

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from ratoon import consensus, guards, increments, observations, projects, taxa, verdicts
 from ratoon.consensus import Vote
 from ratoon.errors import Conflict, Invalid
+from ratoon.submission import LeafCount, check_fits
 from ratoon.tables import Observation, Project, Review, StandingReview, State, Taxon
 from ratoon.text import Name
 from ratoon.tokens import Caller
@@ -24,6 +25,7 @@ class Decision(BaseModel):
 
     decision: Literal["accept", "reject", "undo"] = Field(description="`undo` takes back your last review of it")
     label: Name | None = Field(None, description="With `accept`, replaces the label; a new name adds a class")
+    count: LeafCount | None = Field(None, description="With `accept`, replaces the number of leaves")
     fit_to_train: bool = Field(True, description="False for a right label on a photo that is useless for training")
 
 
@@ -32,6 +34,7 @@ def review(
 ) -> tuple[list[Observation], bool]:
     """The observations as they now stand, and whether a run was queued."""
     project, reviewed, is_queued = projects.find(session, caller.project.name, lock=True), [], False
+    check_fits(project.settings, decision.label, decision.count)
     for public_id in dict.fromkeys(public_ids):
         observation = observations.find(session, caller, public_id)
         if observation.state == State.WITHDRAWN:
@@ -53,6 +56,9 @@ def standing(session: Session, observation: Observation) -> Sequence[Review]:
 def conclude(session: Session, project: Project, observation: Observation, now: datetime) -> None:
     """Brings the observation's state in line with the reviews that stand."""
     reviews, settings = standing(session, observation), project.settings
+    if settings.counts:
+        _conclude_count(session, project, observation, reviews, now)
+        return
     votes = [
         Vote(one.reviewer_id, one.taxon_id and taxa.current(session, one.taxon_id).id, one.created_at)
         for one in reviews
@@ -79,11 +85,31 @@ def conclude(session: Session, project: Project, observation: Observation, now: 
         verdicts.settle(session, project, observation, State.REJECTED, now, by="expert")
 
 
+def _conclude_count(
+    session: Session, project: Project, observation: Observation, reviews: Sequence[Review], now: datetime
+) -> None:
+    """Nobody is harmed by a miscount, so the latest review holds."""
+    if reviews:
+        last = reviews[-1]
+        state = State.REJECTED if last.count is None else State.VERIFIED
+        verdicts.settle(session, project, observation, state, now, None, "expert", last.fit_to_train, last.count)
+    elif observation.contributor_id is None:
+        count = observation.proposed_count
+        verdicts.settle(session, project, observation, State.VERIFIED, now, by="import", count=count)
+    else:
+        verdicts.settle(session, project, observation, State.PENDING, now)
+        verdicts.enqueue(observation, "undone")
+
+
 def _record(
     session: Session, project: Project, observation: Observation, caller: Caller, decision: Decision, now: datetime
 ) -> None:
-    taxon = None
-    if decision.decision == "accept":
+    taxon = count = None
+    if decision.decision == "accept" and project.settings.counts:
+        counts = (decision.count, observation.count, observation.proposed_count)
+        if (count := next((one for one in counts if one is not None), None)) is None:
+            raise Invalid("the observation has no proposed count; send `count` with `accept`")
+    elif decision.decision == "accept":
         if decision.label == "":
             raise Invalid("`label` is blank; leave it out to accept the proposed label")
         label = decision.label or (observation.taxon.name if observation.taxon else observation.proposed_label)
@@ -95,6 +121,7 @@ def _record(
         reviewer_id=caller.token.id,
         decision=decision.decision,
         taxon_id=taxon.id if taxon else None,
+        count=count,
         fit_to_train=decision.fit_to_train,
         created_at=now,
     )

@@ -10,7 +10,10 @@ from ratoon import licences
 from ratoon.errors import Invalid, checked
 from ratoon.text import Text
 
-StrategyName = Literal["auto", "refit", "deep", "naive", "replay", "lwf", "ewc", "expand"]
+StrategyName = Literal[
+    "auto", "refit", "deep", "naive", "replay", "lwf", "ewc", "expand",
+    "mclc", "derpp", "gem", "agem", "cumulative", "joint",
+]  # fmt: skip
 Licence = Annotated[Text, Field(pattern=r"[^\W_]"), AfterValidator(licences.spelt)]
 
 
@@ -20,19 +23,37 @@ PRESETS = {
         "optimiser": "sgd",
         **{"learning_rate": 0.01, "base_schedule": "steps", "batch_size": 32, "base_epochs": 60},
         **{"update_learning_rate": 0.001, "update_batch_size": 16, "update_epochs": 60, "patience": 60},
-    }
+    },
+    "paper3": {"backbone": "resnet50.a1_in1k", "image_size": 224, "fusion": "attention"},
+}
+# What a task changes in the defaults. Those for counting are paper 3's settings.
+TASK_DEFAULTS: dict[str, dict[str, object]] = {
+    "count": {"modalities": ["depth", "thermal"], "triage": False, "gate_tolerance": 0.1}
+    | {"batch_size": 8, "base_epochs": 30, "update_epochs": 30, "patience": 30, "buffer_size": 80, "ewc_weight": 2}
+}
+# The values of settings that only the other task can use.
+FOREIGN: dict[str, dict[str, tuple[object, ...]]] = {
+    "classify": {"strategy": ("mclc",)},
+    "count": {"strategy": ("lwf", "expand"), "triage": (True,), "precision": ("int8",), "buffer_size": (None,)},
 }
 
 
 def _split(value: object) -> object:
     """A command line gives a list as `5,25`, and an empty one as `none`."""
-    return value.strip("[]").split(",") if isinstance(value, str) else value or []
+    if not isinstance(value, str):
+        return value or []
+    return [word.strip() for word in value.strip("[]").split(",") if word.strip() not in ("", "none")]
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    task: Literal["classify"] = Field("classify", description="What the model predicts")
+    task: Literal["classify", "count"] = Field(
+        "classify", description="What the model predicts: a name, or a leaf count"
+    )
+    modalities: Annotated[list[Literal["depth", "thermal"]], BeforeValidator(_split)] = Field(
+        [], max_length=2, description="Counting: what an observation may have beside its photo"
+    )
     strategy: StrategyName = Field("auto", description="How a run learns")
     k: int = Field(2, ge=1, le=10**6, description="Every K-th increment starts a run")
     increment_size: int = Field(100, ge=1, le=10**9, description="Verified observations that seal an increment")
@@ -72,11 +93,17 @@ class Settings(BaseModel):
         "near_best", description="near_best: within gate_tolerance of the best release; meets_incumbent: paper 1's rule"
     )
     gate_tolerance: float = Field(
-        0.01, ge=0, le=1, description="Top-1 that a candidate may lose to the best release (0.01 is a point)"
+        0.01,
+        ge=0,
+        le=1,
+        description="Top-1 that a candidate may lose to the best release (0.01 is a point); for counts, a share of MSE",
     )
 
     gate_old_class_loss: float = Field(
         0.05, ge=0, le=1, description="Top-1 that a candidate with new classes may lose on the old ones"
+    )
+    gate_domain_rise: float = Field(
+        0.5, ge=0, description="Counting: the share that a candidate may add to the MSE of any one domain"
     )
     size_budget_mb: float | None = Field(None, gt=0, description="The gate refuses an artifact of more megabytes")
 
@@ -149,7 +176,13 @@ class Settings(BaseModel):
     base_stops_on: Literal["calibration", "training"] = Field(
         "calibration", description="Gradient strategies: the loss that stops the first run early"
     )
-    replay_per_class: int = Field(10, ge=1, description="`replay` and `expand`: photos of each class in the reservoir")
+    replay_per_class: int = Field(10, ge=1, description="Strategies with a buffer: its photos of each class")
+    buffer_size: int | None = Field(
+        None, ge=1, le=10**6, description="Strategies with a buffer: its photos in all, instead of `replay_per_class`"
+    )
+    fusion: Literal["attention", "concatenation", "mean_variance"] = Field(
+        "attention", description="Gradient strategies, counting: how the modalities are joined"
+    )
     lwf_alpha: float = Field(0.7, ge=0, le=1, description="`lwf`: weight of the distillation loss")
     lwf_temperature: float = Field(2, gt=0, description="`lwf`: temperature of the distillation loss")
     ewc_weight: float = Field(1000, ge=0, description="`ewc` and `expand`: weight of the Fisher penalty")
@@ -163,12 +196,28 @@ class Settings(BaseModel):
                 raise ValueError(f"{name} is {file!r}; it must be a .safetensors file")
         return self
 
+    @model_validator(mode="after")
+    def _suits_the_task(self) -> Self:
+        for name, values in FOREIGN[self.task].items():
+            if (value := getattr(self, name)) in values:
+                raise ValueError(f"{name} cannot be {value} in a project whose task is {self.task}")
+        if self.modalities and not self.counts:
+            raise ValueError("only a project whose task is count takes modalities")
+        return self
+
+    @property
+    def counts(self) -> bool:
+        return self.task == "count"
+
     def changed(self, changes: Mapping[str, object]) -> Self:
         changes = dict(changes)
         if (preset := changes.pop("preset", None)) is not None:
             if str(preset) not in PRESETS:
                 raise Invalid(f"there is no preset {preset!r}; the presets are {', '.join(PRESETS)}")
             changes = PRESETS[str(preset)] | changes
+        if (task := str(changes.get("task", self.task))) != self.task:
+            plain = type(self)().model_dump(include=set(TASK_DEFAULTS.get(self.task, {})))
+            changes = plain | TASK_DEFAULTS.get(task, {}) | changes
         for name in changes.keys() - type(self).model_fields.keys():
             close = difflib.get_close_matches(name, type(self).model_fields, n=1)
             raise Invalid(f"there is no setting {name!r}" + (f"; did you mean {close[0]}?" if close else ""))

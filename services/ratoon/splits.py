@@ -18,7 +18,7 @@ GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Chosen so that a label's first four groups train under the default shares.
 START = 0.68
 
-# What observations of one group share: a band of their fingerprints, or their contributor and its name for the group.
+# What observations of one group share: a band of their fingerprints, or a name for the group and whose name it is.
 Key = int | tuple[int | None, str]
 
 
@@ -30,7 +30,7 @@ class _Neighbour:
 
 
 def split_for(nth: int, settings: Settings) -> Split:
-    """The split of a label's n-th group.
+    """The split of the n-th group of a label, or in a project that counts, of a domain.
 
     The golden-ratio sequence gives even a small class its share, which chance does not, and has no period
     that an upload order could fall in with.
@@ -52,7 +52,7 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
     neighbours = _neighbours(session, project, arrivals, {band for own in bands.values() for band in own})
     settings, counters = project.settings, dict[str, SplitCounter]()
     for new in arrivals:
-        keys: list[Key] = [*bands[new.public_id], *([(new.contributor_id, new.group_name)] if new.group_name else [])]
+        keys: list[Key] = [*bands[new.public_id], *filter(None, [_named(new, settings)])]
         related = {
             other.group_id: other.split
             for key in keys
@@ -65,7 +65,7 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
             # A photo that links two splits takes the whole group out of scoring.
             new.split = splits.pop() if len(splits) == 1 else Split.TRAIN
         else:
-            label = new.proposed_key or ""
+            label = (new.domain if settings.counts else new.proposed_key) or ""
             counter = counters[label] = counters.get(label) or _counter(session, project, label)
             new.group_id, new.split = new.public_id, new.split or split_for(counter.groups, settings)
             counter.groups += 1
@@ -83,6 +83,11 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
         session.execute(insert(FingerprintBand).values(project_id=project.id), rows)
 
 
+def _named(new: Observation, settings: Settings) -> tuple[int | None, str] | None:
+    """A counted plant has one id for all who photograph it. Elsewhere two people's `plant 1` are two plants."""
+    return (None if settings.counts else new.contributor_id, new.group_name) if new.group_name else None
+
+
 def _look_alike(new: Observation, other: _Neighbour) -> bool:
     return bool(new.fingerprint and other.fingerprint and fingerprints.are_near(new.fingerprint, other.fingerprint))
 
@@ -97,9 +102,10 @@ def _neighbours(
     )
     for group, split, fingerprint, band in session.execute(alike.where(FingerprintBand.band.in_(bands))):
         found[band].append(_Neighbour(group, split, fingerprint))
-    for contributor, name in {(new.contributor_id, new.group_name) for new in arrivals if new.group_name}:
-        named = others.where(Observation.contributor_id == contributor, Observation.group_name == name)
-        rows = session.execute(named.where(Observation.project_id == project.id).limit(1))
+    settings = project.settings
+    for contributor, name in {key for new in arrivals if (key := _named(new, settings))}:
+        named = others.where(Observation.project_id == project.id, Observation.group_name == name)
+        rows = session.execute((named if settings.counts else named.filter_by(contributor_id=contributor)).limit(1))
         found[contributor, name] = [_Neighbour(*row) for row in rows]
     return found
 

@@ -38,7 +38,8 @@ class ReleaseRecord(BaseModel):
 
     version: int
     created_at: datetime
-    top1: float | None = Field(description="On the holdout as it was then")
+    top1: float | None = Field(description="On the holdout as it was then; for counts, the share that is exact")
+    mse: float | None
     sha256: str
     size: int
     reverted: str | None

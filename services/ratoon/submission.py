@@ -1,15 +1,41 @@
 """What a contributor says about a photo, checked before anything is stored."""
 
+import re
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from ratoon.errors import Invalid
+from ratoon.settings import Settings
 from ratoon.text import Name, Text
 
 # Covers a phone whose time is right but whose zone is wrong.
 CLOCK_SLACK = timedelta(days=2)
+MAX_COUNT = 10_000
+# Programs write 7 as 7.0; but 7.000 is seven thousand in much of the world.
+WHOLE = re.compile(r"\+?(\d{1,9})([.,](0{1,2}|0{4,}))?")
+
+
+def _whole(value: object) -> int:
+    if not (found := WHOLE.fullmatch(str(value).strip())) or int(found[1]) > MAX_COUNT:
+        raise ValueError(f"the count {value!r:.40} is not a whole number of leaves from 0 to {MAX_COUNT}")
+    return int(found[1])
+
+
+LeafCount = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_whole)]
+
+
+def check_fits(settings: Settings, label: object, count: object, modalities: Collection[str] = ()) -> None:
+    """Raises for what the project has no use for, since it would otherwise be dropped without a word."""
+    if count is not None and not settings.counts:
+        raise Invalid("this project classifies photos, and takes no `count`")
+    if label and settings.counts:
+        raise Invalid("this project counts leaves, and takes no `label`; send `count`, and a crop's name as `domain`")
+    for role in (role for role in modalities if role not in settings.modalities):
+        takes = " and ".join(["photos", *settings.modalities])
+        raise Invalid(f"this project takes no `{role}`, only {takes}; the setting is `modalities`")
 
 
 class Submission(BaseModel):
@@ -21,7 +47,8 @@ class Submission(BaseModel):
     longitude: float | None = None
     label: Name | None = Field(None, description="The proposed label; one that is not known is kept")
     label_source: Name | None = Field(None, description="`user`, or `model` if picked from its suggestions")
-    group: Name | None = Field(None, description="The same for this device's photos of one plant")
+    count: LeafCount | None = Field(None, description="The proposed number of leaves")
+    group: Name | None = Field(None, description="The same for photos of one plant")
     domain: Name | None = Field(None, description="A site, crop or camera")
 
     @field_validator("captured_at", mode="before")

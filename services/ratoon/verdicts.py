@@ -19,17 +19,18 @@ def settle(
     taxon: Taxon | None = None,
     by: str | None = None,
     fit_to_train: bool = True,
+    count: int | None = None,
 ) -> None:
     """`by` is `expert`, `import` or `auto`, for a verdict of verified or rejected."""
-    before = (observation.state, observation.taxon, observation.fit_to_train)
-    if before != (state, taxon, fit_to_train) and State.VERIFIED in (observation.state, state):
+    before = (observation.state, observation.taxon, observation.count, observation.fit_to_train)
+    if before != (state, taxon, count, fit_to_train) and State.VERIFIED in (observation.state, state):
         # A correction counts like a new photo: it too has to reach a run without anyone asking.
         increments.count(project, observation, now)
     if state != State.PENDING:
         observation.confirmed |= observation.doubt is not None or observation.flagged
         observation.doubt, observation.flagged = None, False
     observation.state, observation.taxon, observation.fit_to_train = state, taxon, fit_to_train
-    observation.verified_by, observation.claimed_by = by, None
+    observation.count, observation.verified_by, observation.claimed_by = count, by, None
     # Withdrawing a photo does not wipe out an error.
     if state != State.WITHDRAWN:
         _credit(session, project, observation)
@@ -61,8 +62,10 @@ def send_back(
 def _credit(session: Session, project: Project, observation: Observation) -> None:
     """Keeps the contributor's record equal to the sum of their observations."""
     credit = None
-    if observation.contributor_id and observation.proposed_label and observation.verified_by:
-        upheld = observation.taxon and observation.taxon is taxa.named(session, project, observation.proposed_label)
+    label, count = observation.proposed_label, observation.proposed_count
+    if observation.contributor_id and (label or count is not None) and observation.verified_by:
+        upheld = observation.taxon is taxa.named(session, project, label) if label else observation.count == count
+        upheld = upheld and observation.state == State.VERIFIED
         credit = "accepted" if observation.verified_by == "auto" else "right" if upheld else "wrong"
         # Agreeing with the model shows no skill, though being wrong with it shows the lack.
         if credit == "right" and observation.label_source == "model":

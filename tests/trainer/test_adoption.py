@@ -78,7 +78,7 @@ def test_real_photos_settle_the_scaling_only_where_one_is_clearly_best():
 
 
 def test_the_scaling_is_read_from_metadata(theirs):
-    tagged = add_metadata((theirs / "logits.tflite").read_bytes(), "classify", [], {}, [], Thresholds())
+    tagged = add_metadata((theirs / "logits.tflite").read_bytes(), [], {}, [], Thresholds())
     assert foreign.declared_normalisation(tagged) == [[127.5], [127.5]]
 
 

@@ -13,12 +13,12 @@ from ratoon_sim import synthetic
 from ratoon_trainer import network, pruning
 from ratoon_trainer.batches import Batch
 from ratoon_trainer.candidate import Spec
+from ratoon_trainer.classifying.task import Classify
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.experiment import tasks
 from ratoon_trainer.fisher import Penalty
 from ratoon_trainer.pool import Photos, Pool, Sample
 from ratoon_trainer.strategies import refit, strategy_for
-from ratoon_trainer.task import Classify
 from tests.harness import as_words, lay_out, ratoon_json
 
 QUICK = {"learning_rate": 0.003, "base_epochs": 10, "update_epochs": 10, "batch_size": 8}

@@ -23,12 +23,12 @@ from ratoon_edge.runtime import Graph
 from ratoon_sim import synthetic
 from ratoon_trainer import export, network
 from ratoon_trainer.candidate import Spec
+from ratoon_trainer.classifying.task import Classify
 from ratoon_trainer.export import convert, int8_check
 from ratoon_trainer.export.equalise import equalise
 from ratoon_trainer.export.head import write_head
 from ratoon_trainer.pool import Photos, Pool, Sample
 from ratoon_trainer.strategies import strategy_for
-from ratoon_trainer.task import Classify
 from tests.harness import Miscalculating
 from tests.servers import binary, unavailable
 
@@ -50,7 +50,7 @@ def candidate(request, tiny, pool):
 
 @pytest.fixture
 def file(candidate, pool):
-    return export.artifact(candidate, "classify", TAXA, pool)
+    return export.classifier(candidate, TAXA, pool)
 
 
 def test_the_file_keeps_the_contract(candidate, file):
@@ -97,7 +97,7 @@ def test_a_toxic_species_is_warned_of_while_it_is_plausible(file):
 
 def test_the_file_warns_of_a_toxic_look_alike_that_it_was_never_taught(candidate, pool):
     others = {4: Class(4, "Gelsemium elegans", "toxic", {"vi": "Lá ngón"}), 5: Class(5, "Conium maculatum", "toxic")}
-    model = Model(export.artifact(candidate, "classify", [replace(TAXA[0], look_alikes=[4]), *TAXA[1:]], pool, others))
+    model = Model(export.classifier(candidate, [replace(TAXA[0], look_alikes=[4]), *TAXA[1:]], pool, others))
     warning = model.identify(synthetic.draw(0, 900), locale="vi").toxic_warnings[-1]
     assert (warning.label, warning.name, warning.look_alike) == ("Gelsemium elegans", "Lá ngón", "Sả")
     assert [one["id"] for one in model.description["other_toxic_taxa"]] == [4]
@@ -105,9 +105,7 @@ def test_the_file_warns_of_a_toxic_look_alike_that_it_was_never_taught(candidate
 
 def test_a_genus_is_read_from_names_whose_epithet_is_not_latin(candidate, pool):
     classes = [Class(1, "Datura innoxia"), Class(2, "Wild petunia"), Class(3, "Datura Wrightii (Sacred)")]
-    described = Model(
-        export.artifact(candidate, "classify", classes, pool, {4: Class(4, "Datura metel", "toxic")})
-    ).description
+    described = Model(export.classifier(candidate, classes, pool, {4: Class(4, "Datura metel", "toxic")})).description
     assert [one.get("genus") for one in described["taxa"] + described["other_toxic_taxa"]] == [
         "Datura",
         None,

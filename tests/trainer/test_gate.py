@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ratoon.settings import Settings
-from ratoon_trainer.gate import Evidence, judge
+from ratoon_trainer.classifying.gate import Evidence, judge
 from ratoon_trainer.scoring import Answers
 
 PHOTOS = 200

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from sklearn.covariance import shrunk_covariance
 from sklearn.metrics.pairwise import cosine_similarity
 
-from ratoon_trainer import lda
 from ratoon_trainer.candidate import Head
-from ratoon_trainer.task import Classify
+from ratoon_trainer.classifying import lda
+from ratoon_trainer.classifying.scaling import calibrate
 
 
 def data(seed, photos=120, classes=4, width=6, noise=1.0):
@@ -55,7 +55,7 @@ def test_logits_are_cosines_under_the_shrunk_covariance():
 def test_scores_are_scaled_to_how_often_they_are_right():
     features, targets = data(1, photos=4200, width=100, noise=5.0)
     weight = lda.solve(gathered((features[:200], targets[:200]), width=100)).weight
-    head = Classify().calibrate(Head(weight, np.zeros(4)), features[200:1200], targets[200:1200])
+    head = calibrate(Head(weight, np.zeros(4)), features[200:1200], targets[200:1200])
     odds = np.exp(head.outputs(features[1200:]))
     confidence = (odds.max(axis=1) / odds.sum(axis=1)).mean()
     assert abs(confidence - (odds.argmax(axis=1) == targets[1200:]).mean()) < 0.04

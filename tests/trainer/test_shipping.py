@@ -11,12 +11,12 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 
-from ratoon_trainer import lda, shipping
 from ratoon_trainer.candidate import Head
+from ratoon_trainer.classifying import lda, shipping
+from ratoon_trainer.classifying.scaling import calibrate, finish
 from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 from ratoon_trainer.export.head import write_head
 from ratoon_trainer.export.patch import diff
-from ratoon_trainer.task import Classify
 from tests.harness import latest
 from tests.servers import binary
 
@@ -90,8 +90,7 @@ def test_the_widest_projection_is_given_up_only_for_a_clear_loss(loss, width):
 
 def test_the_file_computes_what_a_projected_head_says(history):
     features, targets = photos(np.random.default_rng(4), 300)
-    task = Classify()
-    head = task.finish(task.calibrate(history[0][-1], features, targets), features, np.ones(CLASSES, bool))
+    head = finish(calibrate(history[0][-1], features, targets), features, np.ones(CLASSES, bool))
     graph = schema.SubGraphT(tensors=[], operators=[], inputs=[0], outputs=[1])
     empty = schema.ModelT(version=3, subgraphs=[graph], operatorCodes=[], buffers=[schema.BufferT()])
     editor = Editor(bytes(flatbuffer_utils.convert_object_to_bytearray(empty)))

@@ -12,14 +12,15 @@ from ratoon.objects import Folder, Shelf
 from ratoon.settings import Settings, StrategyName
 from ratoon_edge.model import Model
 from ratoon_sim import synthetic
-from ratoon_trainer import lda, meter
+from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate, unpack_samples
+from ratoon_trainer.classifying import lda
+from ratoon_trainer.classifying.task import Classify
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.pool import Photos, Pool, Sample
 from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.strategies.lwf import lwf_loss
-from ratoon_trainer.strategies.replay import reservoir
-from ratoon_trainer.task import Classify
+from ratoon_trainer.strategies.rehearsal import reservoir
 from tests.harness import latest
 
 QUICK = {"learning_rate": 0.005, "base_epochs": 6, "patience": 6}

@@ -4,7 +4,8 @@ import pytest
 from ratoon_edge.answers import Thresholds
 from ratoon_edge.model import Model
 from ratoon_sim import synthetic
-from ratoon_trainer import metrics, thresholds
+from ratoon_trainer import metrics
+from ratoon_trainer.classifying import thresholds
 from ratoon_trainer.execution import train_now
 from tests.harness import ratoon, ratoon_json
 

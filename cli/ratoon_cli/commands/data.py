@@ -34,16 +34,16 @@ def import_photos(
     as_json: AsJson = False,
 ) -> None:
     """Add your own photos as verified observations, or a checklist of taxa. Safe to run again."""
+    from ratoon import projects
     from ratoon.importing import importer, sources
     from ratoon.stores import Stores
 
     chosen = {field.strip(): title for field, _, title in (word.partition("=") for word in column or [])}
-    with (
-        sources.opened(path, sources.Reading(date_order, chosen, locale)) as source,
-        Stores() as stores,
-        progress() as show,
-    ):
-        report = importer.run(stores, name, source, importer.Options(unverified, dry_run, rate), show)
+    with Stores() as stores, progress() as show:
+        with stores.database.read() as session:
+            counts = projects.find(session, name).settings.counts
+        with sources.opened(path, sources.Reading(date_order, chosen, locale, counts)) as source:
+            report = importer.run(stores, name, source, importer.Options(unverified, dry_run, rate), show)
     if as_json:
         print_json(asdict(report) | {"dry_run": dry_run})
         return

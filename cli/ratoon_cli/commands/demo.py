@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from ratoon_cli import overrides, processes
+from ratoon_cli.commands.run import describe_score
 from ratoon_cli.commands.services import LISTENING
 from ratoon_cli.scratch import SYNTHETIC_NOTE, cast_photos, scratch_home
 from ratoon_cli.terminal import AsJson, print_json, print_table, progress
@@ -24,7 +25,10 @@ app = typer.Typer()
 
 @app.command()
 def demo(
-    photos: Annotated[Path | None, typer.Argument(help="A folder of class folders. Default: synthetic leaves.")] = None,
+    photos: Annotated[
+        Path | None, typer.Argument(help="Class folders, or a table of counts. Default: synthetic plants.")
+    ] = None,
+    task: Annotated[Literal["classify", "count"] | None, typer.Option(help="Default: by what PHOTOS holds.")] = None,
     devices: Annotated[int, typer.Option(min=1, max=500, help="Simulated devices.")] = 8,
     seed: Annotated[int, typer.Option(help="For the division of the photos, and for the links.")] = 42,
     setting: Annotated[list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A project setting.")] = None,
@@ -32,9 +36,11 @@ def demo(
 ) -> None:
     """Run the whole loop in a scratch home, with a simulated fleet and curator."""
     from ratoon.stores import Stores
+    from ratoon.survey import holds_counts
 
+    settings = [f"task={task or ('count' if photos and holds_counts(photos) else 'classify')}", *(setting or [])]
     with scratch_home() as scratch, Stores() as stores, _server(scratch / "server.log") as url:
-        report = play(stores, url, "demo", photos, setting or [], devices=devices, updates=4, seed=seed)
+        report = play(stores, url, "demo", photos, settings, devices=devices, updates=4, seed=seed)
     if as_json:
         print_json(report)
     else:
@@ -57,20 +63,21 @@ def play(
     from ratoon_sim.demo import Demo
 
     with tempfile.TemporaryDirectory(prefix="ratoon-fleet-") as scratch, progress() as show:
-        divided = cast_photos(photos, Path(scratch), seed, show)
+        changes = overrides.parse(settings)
+        divided = cast_photos(photos, Path(scratch), seed, show, changes.get("task") == "count")
         loop = Demo(stores, url, name, divided, lambda stage, done: show(stage, done, len(divided.stream)))
-        report = loop.run(Path(scratch), devices, updates, seed, overrides.parse(settings))
+        report = loop.run(Path(scratch), devices, updates, seed, changes)
     return {"synthetic": photos is None, **report}
 
 
 def print_report(report: dict[str, Any]) -> None:
     causes = {"manual": f"the import of {report['imported']} photos", "increment": "verification"}
     print_table(
-        ["version", f"top-1 on {report['unseen']} unseen photos", "size", "started by"],
+        ["version", f"on {report['unseen']} unseen photos", "size", "started by"],
         [
             (
                 one["version"],
-                f"{one['top1']:.1%}",
+                describe_score(one["top1"], one.get("mse")),
                 f"{one['size'] / 1e6:.1f} MB",
                 causes.get(one["trigger"], "the gate"),
             )

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress, report
+from ratoon_cli.terminal import AsJson, ProjectName, note, print_json, progress, report
 from ratoon_edge.errors import PhotoError, RatoonError
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
 
     from ratoon.tables import Job, Project
+    from ratoon_edge.answers import Answer
 
 app = typer.Typer()
 files = typer.Typer(help="Adopt a model, or get a release's file, card and provenance.", no_args_is_help=True)
@@ -115,27 +116,51 @@ def identify(
     together: Annotated[bool, typer.Option("--together", help="The photos, up to five, are of one plant.")] = False,
     locale: Annotated[str | None, typer.Option(help="The language of names, such as vi.")] = None,
     top: Annotated[int | None, typer.Option(min=1, help="This many candidates, instead of the shortlist.")] = None,
+    depth: Annotated[list[Path] | None, typer.Option(help="For a count: a depth picture for each photo.")] = None,
+    thermal: Annotated[list[Path] | None, typer.Option(help="For a count: a thermal picture for each photo.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Name the plant in each photo, offline, as a device would."""
+    """Name the plant in each photo, or count its leaves, offline, as a device would."""
+    from ratoon_edge import media
+    from ratoon_edge.answers import Answer, Count
     from ratoon_edge.model import Model
 
     model = Model(model_file.read_bytes())
-    answers = []
-    for plant in [photos] if together else [[photo] for photo in photos]:
-        where = ", ".join(map(str, plant))
+    extras = {role: paths for role, paths in zip(media.MODALITIES, (depth, thermal), strict=True) if paths}
+    for role, paths in extras.items():
+        if len(paths) != len(photos):
+            raise RatoonError(f"there are {len(photos)} photos and {len(paths)} --{role} pictures; give one for each")
+        if role not in model.modalities:
+            note(f"This model does not read {role} pictures.")
+    answers: list[tuple[str, Answer | Count]] = []
+    for plant in [range(len(photos))] if together else [range(n, n + 1) for n in range(len(photos))]:
+        where = ", ".join(str(photos[n]) for n in plant)
         try:
-            answers.append((where, model.identify(*(photo.read_bytes() for photo in plant), locale=locale, top=top)))
+            views = [
+                media.checked(photos[n].read_bytes(), **{role: paths[n].read_bytes() for role, paths in extras.items()})
+                for n in plant
+            ]
+            answers.append(
+                (where, model.count(*views) if model.counts else model.identify(*views, locale=locale, top=top))
+            )
         except PhotoError as error:
             raise RatoonError(f"{where}: {error}") from error
     if as_json:
         print_json([{"photo": where, **asdict(found)} for where, found in answers])
         return
     for where, found in answers:
-        print(f"{where}: {SAYINGS[found.kind].format(found.name)}")
-        for one in found.candidates if found.kind != "unknown" or top else []:
-            print(f"  {one.score:6.1%}  {one.name}" + (f" ({one.label})" if one.name != one.label else ""))
-        for toxic in found.toxic_warnings:
-            alike = f" and is taken for {toxic.look_alike}" if toxic.look_alike else ""
-            print(f"  WARNING: this could be {toxic.name}, which is toxic{alike}")
-    print("Never eat or use a plant on this answer alone.")
+        if isinstance(found, Count):
+            print(f"{where}: {found.count} leaves ({found.estimate:.1f})")
+        else:
+            _print_answer(where, found, bool(top))
+    if not model.counts:
+        print("Never eat or use a plant on this answer alone.")
+
+
+def _print_answer(where: str, found: "Answer", always_lists: bool) -> None:
+    print(f"{where}: {SAYINGS[found.kind].format(found.name)}")
+    for one in found.candidates if found.kind != "unknown" or always_lists else []:
+        print(f"  {one.score:6.1%}  {one.name}" + (f" ({one.label})" if one.name != one.label else ""))
+    for toxic in found.toxic_warnings:
+        alike = f" and is taken for {toxic.look_alike}" if toxic.look_alike else ""
+        print(f"  WARNING: this could be {toxic.name}, which is toxic{alike}")

@@ -15,7 +15,7 @@ app = typer.Typer(help="Create projects, and read and change their settings.", n
 def create(
     context: typer.Context,
     name: ProjectName,
-    task: Annotated[str | None, typer.Option(help="What the model predicts.")] = None,
+    task: Annotated[str | None, typer.Option(help="classify, or count for leaf counts.")] = None,
     strategy: Annotated[str | None, typer.Option(help="How a run learns.")] = None,
     k: Annotated[int | None, typer.Option(help="Every K-th increment starts a run.")] = None,
     increment_size: Annotated[int | None, typer.Option(help="Verified observations in an increment.")] = None,

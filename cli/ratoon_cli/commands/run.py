@@ -72,10 +72,16 @@ def override(
         print(f"Run {result['run']} {describe_result(result)}.")
 
 
+def describe_score(top1: float | None, mse: float | None) -> str:
+    return f"MSE {mse:.2f}" if mse is not None else "" if top1 is None else f"top-1 {top1:.1%}"
+
+
 def describe_result(result: dict[str, Any]) -> str:
     gate, reasons = result["gate"], "; ".join(result["reasons"])
     if result["released"]:
-        figures = f": top-1 {gate['top1']:.1%} on {gate['photos']} holdout photos" if gate else ""
+        figures = (
+            f": {describe_score(gate.get('top1'), gate.get('mse'))} on {gate['photos']} holdout photos" if gate else ""
+        )
         return f"released version {result['version']}{figures}" + (f" ({reasons})" if reasons else "")
     if "next" in result:
         return f"adapted the backbone, as {reasons}"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from ratoon_cli.commands.run import describe_result
+from ratoon_cli.commands.run import describe_result, describe_score
 from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table
 
 if TYPE_CHECKING:
@@ -52,12 +52,12 @@ def _print(state: "Status") -> None:
     if state.releases:
         print()
         print_table(
-            ["version", "released (UTC)", "holdout top-1", "size"],
+            ["version", "released (UTC)", "on the holdout", "size"],
             [
                 (
                     one.version,
                     f"{one.created_at:%Y-%m-%d %H:%M}",
-                    "" if one.top1 is None else f"{one.top1:.1%}",
+                    describe_score(one.top1, one.mse),
                     f"{one.size / 1e6:.1f} MB",
                 )
                 for one in reversed(state.releases[-SHOWN:])

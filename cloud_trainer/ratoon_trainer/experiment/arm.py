@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -20,24 +19,24 @@ from ratoon.objects import Folder, Shelf, sha256
 from ratoon.settings import Settings
 from ratoon.taxa import Class
 from ratoon_edge.durable import write_durably
-from ratoon_trainer import export, meter, metrics
+from ratoon_trainer import meter
 from ratoon_trainer.candidate import Candidate, Spec
+from ratoon_trainer.classifying.distillation import confirms
 from ratoon_trainer.experiment.protocol import Division, Photo
 from ratoon_trainer.experiment.step import Cost, Step
 from ratoon_trainer.export.patch import diff
 from ratoon_trainer.network import Encoder, restore
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample
-from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.strategies.deep import Deep
 from ratoon_trainer.strategies.naive import Naive
-from ratoon_trainer.task import TASKS
+from ratoon_trainer.tasks import TASKS
 
 # Settings that only updates read.
 UPDATE_ONLY = {"strategy", "k", "data_policy", "replay_per_class", "lwf_alpha", "lwf_temperature", "ewc_weight"}
-UPDATE_ONLY |= {"update_epochs", "update_learning_rate", "update_batch_size", "expand_auxiliary"}
+UPDATE_ONLY |= {"update_epochs", "update_learning_rate", "update_batch_size", "expand_auxiliary", "buffer_size"}
 # Their first run is plain training.
-SHARE_A_BASE = ("naive", "replay", "lwf", "ewc")
+SHARE_A_BASE = ("naive", "replay", "lwf", "ewc", "mclc", "derpp", "gem", "agem", "cumulative", "joint")
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Arm:
     def base_settings(self) -> Settings:
         if self.settings.strategy not in SHARE_A_BASE:
             return self.settings
-        return Settings(**self.settings.model_dump(exclude=UPDATE_ONLY), strategy="naive")
+        return Settings().changed(self.settings.model_dump(exclude=UPDATE_ONLY) | {"strategy": "naive"})
 
     def key(self, settings: Settings) -> str:
         """Changes with anything that changes the result, so that nothing stale is resumed."""
@@ -91,20 +90,32 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
         _forget_unfinished(arm.folder / shelf.prefix, saved.with_suffix(".begun"))
     train = [photo for photo in arm.division.train if photo.increment <= increment]
     since = before.increment if before else -1
-    samples = [Sample(p.sha256, p.target, fresh=p.increment > since, latest=p.increment == increment) for p in train]
+    samples = [
+        Sample(
+            photo.sha256,
+            photo.target,
+            fresh=photo.increment > since,
+            latest=photo.increment == increment,
+            domain=photo.domain,
+            modalities=tuple(role for role, _ in photo.modalities if role in settings.modalities),
+        )
+        for photo in train
+    ]
     deadline = time.monotonic() + 60 * (settings.time_budget_minutes or math.inf)
-    pool = Pool(samples, [], len(arm.division.classes(increment)), _photos(train, threads, report), shelf, deadline)
+    pool = Pool(
+        samples, [], len(arm.division.classes(increment)) or 1, _photos(train, threads, report), shelf, deadline
+    )
     previous, last_deep = (Candidate(shelf, before.parts), before.last_deep) if before else (None, None)
     strategy, task = strategy_for(settings), TASKS[settings.task]
 
     with measured() as update:
         candidate = strategy.update(previous, pool, task)
-        proposal = strategy.propose(previous, pool, last_deep)
+        proposal = strategy.propose(previous, pool, task, last_deep)
         artifacts = [_artifact(candidate, arm, pool)]
     deep, reason = Cost(), None
     if proposal:
         with measured() as deep:
-            goes_ahead, reason = Deep(settings).confirms(proposal, pool)
+            goes_ahead, reason = confirms(proposal, pool, settings)
             if goes_ahead:
                 candidate = Deep(settings).update(candidate, pool, task)
                 artifacts.append(_artifact(candidate, arm, pool))
@@ -112,14 +123,12 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
     if before and not isinstance(strategy, Naive):
         sent = sum(len(diff(*pair)) for pair in itertools.pairwise([shelf.get(before.artifact), *artifacts]))
 
-    evaluation = arm.division.scored(increment)
-    truth = np.array([photo.target for photo in evaluation])
     with measured() as scoring:
-        (answers,) = ask([artifact], _photos(evaluation, threads, report), [photo.sha256 for photo in evaluation])
+        scored = arm.division.score(artifact, _photos(arm.division.evaluation, threads, report), increment)
     step = Step(
         increment=increment,
         photos=len(train),
-        accuracy=metrics.accuracy(answers.ranked, truth),
+        **scored,
         update=update,
         deep=deep,
         deep_reason=reason,
@@ -129,8 +138,6 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
         parameters=_parameters(candidate),
         download_bytes=sent,
         peak_memory_bytes=_peak_memory(),
-        answered=answers.best.tolist(),
-        right=(answers.best == truth).tolist(),
         parts=dict(candidate.parts),
         last_deep=proposal or last_deep,
     )
@@ -149,13 +156,13 @@ def _forget_unfinished(shelf: Path, marker: Path) -> None:
 
 def _photos(photos: list[Photo], threads: int, progress: Progress) -> Photos:
     """Only these can be read, so a strategy cannot reach an evaluation photo even by its hash."""
-    paths = {photo.sha256: Path(photo.path) for photo in photos}
-    return Photos(lambda name: paths[name].read_bytes(), threads, progress)
+    by_hash = {photo.sha256: photo for photo in photos}
+    return Photos(lambda name: by_hash[name].read(), threads, progress)
 
 
 def _artifact(candidate: Candidate, arm: Arm, pool: Pool) -> bytes:
     classes = [Class(index, label) for index, label in enumerate(arm.division.labels[: pool.classes])]
-    return export.artifact(candidate, arm.settings.task, classes, pool)
+    return TASKS[arm.settings.task].artifact(candidate, classes, pool, {})
 
 
 def _parameters(candidate: Candidate) -> int:

@@ -5,13 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib import color_sequences
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 Result = Mapping[str, Any]
 Groups = Mapping[str, Sequence[Result]]
 
 # With more classes than this, their names and counts would not be legible.
 MOST_NAMED = 24
+COLOURS = color_sequences["tab20"][::2] + color_sequences["tab20"][1::2]
 
 
 def forgetting(groups: Groups) -> Figure:
@@ -32,6 +35,25 @@ def cost(groups: Groups) -> Figure:
     for name, group in groups.items():
         seconds = [one["base_cpu_s"] + one["update_cpu_s"] for one in group]
         axes.scatter(seconds, [100 * one["final"] for one in group], label=name)
+    axes.set_xlim(left=0)
+    return _with_legend(figure)
+
+
+def errors_over_tasks(groups: Groups) -> Figure:
+    figure, axes = _figure(title="AMSE of the tasks so far", xlabel="Tasks learnt", ylabel="AMSE", yscale="log")
+    for name, group in groups.items():
+        learnt = [step["increment"] + 1 for step in group[0]["steps"]]
+        axes.plot(learnt, np.mean([one["curve"] for one in group], axis=0), marker="o", label=name)
+    axes.locator_params(axis="x", integer=True)
+    return _with_legend(figure)
+
+
+def error_cost(groups: Groups) -> Figure:
+    figure, axes = _figure(
+        title="Error against cost", xlabel="CPU seconds, base and updates", ylabel="AMSE", yscale="log"
+    )
+    for name, group in groups.items():
+        axes.scatter([one["cpu_s"] for one in group], [one["amse"] for one in group], label=name)
     axes.set_xlim(left=0)
     return _with_legend(figure)
 
@@ -62,7 +84,14 @@ def confusion(name: str, result: Result) -> Figure:
 
 def _figure(**labels: str) -> tuple[Figure, Any]:
     figure = Figure((6.4, 4.4), layout="constrained")
-    return figure, figure.add_subplot(**labels)
+    axes = figure.add_subplot(**labels)
+    # The default cycle has ten colours, and logarithmic axes would write their ticks as mathematics.
+    axes.set_prop_cycle(color=COLOURS)
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    if axes.get_yscale() == "log":
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.yaxis.set_major_formatter("{x:g}")
+    return figure, axes
 
 
 def _with_legend(figure: Figure) -> Figure:

@@ -4,12 +4,17 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from ratoon.errors import Invalid
 from ratoon.survey import LabelledFile, Survey
+from ratoon_trainer import metrics
+from ratoon_trainer.pool import Photos
+from ratoon_trainer.scoring import ask
 
 
 class Protocol(BaseModel):
@@ -18,6 +23,9 @@ class Protocol(BaseModel):
     increments: int = Field(9, ge=0)
     increment_photos: int = Field(10, ge=1)
 
+    def divide(self, survey: Survey, seed: int) -> "Division":
+        return divide(survey, self, seed)
+
 
 class Photo(NamedTuple):
     sha256: str
@@ -25,6 +33,12 @@ class Photo(NamedTuple):
     target: int
     # 0 is the base set. Photos beyond the schedule come one after its last; only the full-data baseline sees them.
     increment: int
+    # Only for counts.
+    domain: str | None = None
+    modalities: tuple[tuple[str, Path], ...] = ()
+
+    def read(self) -> bytes:
+        return LabelledFile(Path(self.path), "", modalities=self.modalities).read()
 
 
 @dataclass(frozen=True)
@@ -44,6 +58,13 @@ class Division:
     def classes(self, increment: int) -> list[str]:
         """Those that have arrived by then."""
         return self.labels[: 1 + max(photo.target for photo in self.scored(increment))]
+
+    def score(self, artifact: bytes, photos: Photos, increment: int) -> dict[str, Any]:
+        """The fields of a `Step` that say what the file answered."""
+        truth = np.array([photo.target for photo in self.scored(increment)])
+        (answers,) = ask([artifact], photos, [photo.sha256 for photo in self.scored(increment)])
+        accuracy = metrics.accuracy(answers.ranked, truth)
+        return {"accuracy": accuracy, "answered": answers.best.tolist(), "right": (answers.best == truth).tolist()}
 
 
 def divide(survey: Survey, protocol: Protocol, seed: int) -> Division:

@@ -13,8 +13,11 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from ratoon_edge import measurements, media, photo
 from ratoon_trainer.experiment import plots
-from ratoon_trainer.experiment.summary import describe
+from ratoon_trainer.experiment.summary import count_table, describe
+
+THUMBNAIL = 160
 
 
 def save(experiment: Mapping[str, Any], folder: Path) -> None:
@@ -28,17 +31,38 @@ def _render(experiment: Mapping[str, Any]) -> str:
         groups[one["strategy"] + ("" if experiment["tasks"] else f", K={one['k']}")].append(one)
     # Names are users' text, and must not be read as mathematics.
     with matplotlib.rc_context({"text.parse_math": False}):
-        figures = (
-            {"Forgetting after each increment": plots.forgetting(groups)}
-            if not experiment["tasks"]
-            else _of_tasks(groups)
-        )
-        drawn = {title: _svg(one) for title, one in (figures | {"Accuracy against cost": plots.cost(groups)}).items()}
+        if counts := bool(experiment["domain_mean"]):
+            figures = {
+                "AMSE after each task": plots.errors_over_tasks(groups),
+                "Error against cost": plots.error_cost(groups),
+            }
+        else:
+            figures = (
+                _of_tasks(groups)
+                if experiment["tasks"]
+                else {"Forgetting after each increment": plots.forgetting(groups)}
+            )
+            figures["Accuracy against cost"] = plots.cost(groups)
+        drawn = {title: _svg(one) for title, one in figures.items()}
         confusions = {
-            name: _svg(plots.confusion(name, group[0])) for name, group in groups.items() if experiment["tasks"]
+            name: _svg(plots.confusion(name, one)) for name, (one, *_) in groups.items() if "confusion" in one
         }
     pages = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    return pages.get_template("report.html").render(plots=drawn, confusions=confusions, describe=describe, **experiment)
+    if counts:
+        return pages.get_template("counts.html").render(
+            plots=drawn, table=count_table(experiment), thumbnail=_thumbnail, **experiment
+        )
+    return pages.get_template("classes.html").render(
+        plots=drawn, confusions=confusions, describe=describe, **experiment
+    )
+
+
+def _thumbnail(role: str, file: str) -> str:
+    content = Path(file).read_bytes()
+    picture = (
+        photo.preview(content, THUMBNAIL) if role == media.IMAGE else measurements.preview(content, role, THUMBNAIL)
+    )
+    return base64.b64encode(picture).decode()
 
 
 def _of_tasks(groups: plots.Groups) -> dict[str, Figure]:

@@ -13,13 +13,17 @@ import threadpoolctl
 
 from ratoon import survey
 from ratoon.settings import Settings
-from ratoon_trainer.experiment import protocol, summary, tasks
+from ratoon_trainer.experiment import domains, summary, tasks
 from ratoon_trainer.experiment.arm import SHARE_A_BASE, Arm, run_base, run_updates
+from ratoon_trainer.experiment.domains import Domains
 from ratoon_trainer.experiment.protocol import Protocol
+from ratoon_trainer.experiment.step import Step
 from ratoon_trainer.experiment.tasks import Tasks
 from ratoon_trainer.pool import Progress
 
 R = TypeVar("R")
+
+Schedule = Protocol | Tasks | Domains
 
 JOINT = "joint"
 # Where paper 1 differs from the live service's defaults.
@@ -27,11 +31,9 @@ PAPER = {"data_policy": "kth_increment", "precision": "fp16"}
 
 
 def settings_for(name: str, shared: Mapping[str, object]) -> Settings:
-    """`name` is a strategy, or `joint`, followed by any number of `:setting=value` for this arm alone."""
+    """`name` is a strategy, followed by any number of `:setting=value` for this arm alone."""
     first, *words = name.split(":")
-    own = {"strategy": "naive" if first == JOINT else first} | {
-        key: value for key, _, value in (word.partition("=") for word in words)
-    }
+    own = {"strategy": first} | {key: value for key, _, value in (word.partition("=") for word in words)}
     settings = Settings(time_budget_minutes=None).changed(PAPER if own["strategy"] in SHARE_A_BASE else {})
     return settings.changed(shared).changed(own)
 
@@ -42,7 +44,7 @@ def run(
     *,
     ks: Sequence[int],
     seeds: Sequence[int],
-    schedule: Protocol | Tasks,
+    schedule: Schedule,
     shared: Mapping[str, object],
     folder: Path,
     processes: int,
@@ -50,15 +52,11 @@ def run(
     progress: Progress,
 ) -> dict[str, Any]:
     """`folder` keeps finished steps, and a later call with the same photos and settings goes on from them."""
-    settings = {name: settings_for(name, shared) for name in strategies}
-    found = survey.survey(paths, progress)
-    divisions = {
-        seed: tasks.divide(found, schedule, seed)
-        if isinstance(schedule, Tasks)
-        else protocol.divide(found, schedule, seed)
-        for seed in seeds
-    }
-    ks = [1] if isinstance(schedule, Tasks) else ks
+    counts = isinstance(schedule, Domains)
+    settings = {name: settings_for(name, {**shared, "task": "count" if counts else "classify"}) for name in strategies}
+    found = survey.survey(paths, progress, counts)
+    divisions = {seed: schedule.divide(found, seed) for seed in seeds}
+    ks = ks if isinstance(schedule, Protocol) else [1]
     arms = [
         Arm(name, one.changed({"k": k, "seed": seed}), divisions[seed], folder, name.split(":")[0] == JOINT)
         for seed in seeds
@@ -67,12 +65,7 @@ def run(
     ]
     bases = list({arm.key(arm.base_settings()): arm for arm in arms}.values())
     _in_processes(run_base, bases, processes, threads, progress)
-    results = [
-        summary.result(arm.name, arm.settings.seed, arm.settings.k, arm.division.increments, steps)
-        | {"settings": arm.settings.model_dump()}
-        | (tasks.figures(arm.division, steps) if arm.division.tasks else {})
-        for arm, steps in zip(arms, _in_processes(run_updates, arms, processes, threads, progress), strict=True)
-    ]
+    results = list(map(_result, arms, _in_processes(run_updates, arms, processes, threads, progress)))
     division = arms[0].division
     return {
         "data": ", ".join(path.resolve().name for path in paths),
@@ -86,7 +79,21 @@ def run(
         "results": results,
         "summary": summary.over_seeds(results),
         "paired": summary.paired(results),
+        "domain_mean": [
+            {"strategy": "domain mean", "seed": seed, "k": 1, **domains.domain_mean(divisions[seed])}
+            for seed in seeds
+            if counts
+        ],
     }
+
+
+def _result(arm: Arm, steps: Sequence[Step]) -> dict[str, Any]:
+    settings, division = arm.settings, arm.division
+    result = {"strategy": arm.name, "seed": settings.seed, "k": settings.k, "settings": settings.model_dump()}
+    if settings.counts:
+        return result | domains.figures(division, steps) | summary.costs(steps)
+    of_tasks = tasks.figures(division, steps) if division.tasks else {}
+    return result | summary.accuracies(division.increments, steps) | of_tasks | summary.costs(steps)
 
 
 def _in_processes(

@@ -17,7 +17,7 @@ class Cost(BaseModel):
 class Step(BaseModel):
     increment: int
     photos: int
-    accuracy: Accuracy
+    accuracy: Accuracy | None = None
     update: Cost
     # The deep run that `auto` had follow the update, if any.
     deep: Cost
@@ -29,11 +29,16 @@ class Step(BaseModel):
     # What a device downloads: a patch for the strategies of our own, and the whole file, as in the paper, for its.
     download_bytes: int
     peak_memory_bytes: int
-    # For each evaluation photo, the best answer, and whether it was right.
-    answered: list[int]
-    right: list[bool]
+    # For each evaluation photo, the best answer, and whether it was right; or its count.
+    answered: list[int] = []
+    right: list[bool] = []
+    estimates: list[float] = []
     parts: dict[str, str]
     last_deep: Proposal | None
+
+    @property
+    def top1(self) -> float:
+        return sum(self.right) / len(self.right)
 
     def total(self, figure: str) -> float:
         return float(getattr(self.update, figure) + getattr(self.deep, figure))

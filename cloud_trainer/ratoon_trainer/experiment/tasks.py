@@ -24,6 +24,9 @@ class Tasks:
     # Whether the tasks are cut from one folder's classes; otherwise each is a folder.
     are_cut: bool = False
 
+    def divide(self, survey: Survey, seed: int) -> Division:
+        return divide(survey, self, seed)
+
 
 def divide(survey: Survey, tasks: Tasks, seed: int) -> Division:
     """A photo's `increment` is its task. As in a project, folders of one name in two tasks are one class."""
@@ -74,7 +77,7 @@ def figures(division: Division, steps: Sequence[Step]) -> dict[str, Any]:
         "mean_accuracy": float(np.mean(matrix[-1])),
         "mean_forgetting": float(np.mean(mean_forgetting)),
         "final_forgetting": mean_forgetting[-1],
-        "curve": [step.accuracy.top1 for step in steps],
+        "curve": [step.top1 for step in steps],
         "labels": division.labels,
         "confusion": confusion.tolist(),
     }

@@ -3,19 +3,23 @@
 from collections.abc import Mapping, Sequence
 
 from ratoon.taxa import Class
-from ratoon_trainer import thresholds
 from ratoon_trainer.candidate import Candidate
-from ratoon_trainer.export.head import write_head
-from ratoon_trainer.export.metadata import add_metadata
+from ratoon_trainer.classifying import thresholds
+from ratoon_trainer.export.head import write_count_head, write_head
+from ratoon_trainer.export.metadata import add_count_metadata, add_metadata
 from ratoon_trainer.pool import Pool
 
 
-def artifact(
-    candidate: Candidate, task: str, classes: Sequence[Class], pool: Pool, taxa: Mapping[int, Class] | None = None
+def counter(candidate: Candidate) -> bytes:
+    return add_count_metadata(write_count_head(candidate.read("encoder"), candidate.head))
+
+
+def classifier(
+    candidate: Candidate, classes: Sequence[Class], pool: Pool, taxa: Mapping[int, Class] | None = None
 ) -> bytes:
     """`classes` has the taxon behind each output, and `taxa` any others that those resemble."""
     head = candidate.head
     model = write_head(candidate.read("encoder"), head)
     leads = [round(lead, 1) for lead in head.leads.tolist()] or [1.0] * len(classes)
     fitted = thresholds.fit(model, leads, pool.scaling(len(pool.calibration)), pool.photos)
-    return add_metadata(model, task, classes, taxa or {}, leads, fitted)
+    return add_metadata(model, classes, taxa or {}, leads, fitted)

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -49,7 +50,7 @@ def export_encoder(encoder: Encoder, spec: Spec, pool: Pool) -> Candidate:
         pictures = [pool.photos.pixels(one.photo, spec.image_size) for one in spread(pool.train, RANGE_PHOTOS)]
         content = _int8(equalise(_convert(encoder, spec.image_size), pictures), pictures, pool.photos.threads)
     if content is None or (spec.precision == "auto" and suffers(content, encoder, pool)):
-        content = _fp16(_convert(_FromUnitRange(encoder).eval(), spec.image_size))
+        content = _fp16(_convert(_FromUnitRange(encoder).eval(), spec.image_size, spec.modalities), spec.modalities)
     return Candidate(pool.shelf).with_parts(spec=spec, weights=network.serialise(encoder), encoder=content)
 
 
@@ -58,18 +59,20 @@ class _FromUnitRange(nn.Module):
         super().__init__()
         self.encoder = encoder
 
-    def forward(self, image: Tensor) -> Tensor:
-        features: Tensor = self.encoder(image * FLOAT_CENTRE + FLOAT_CENTRE)
+    def forward(self, image: Tensor, depth: Tensor | None = None, thermal: Tensor | None = None) -> Tensor:
+        pixels, planes = image * FLOAT_CENTRE + FLOAT_CENTRE, [one for one in (depth, thermal) if one is not None]
+        features: Tensor = self.encoder(torch.cat([pixels, *planes], dim=3) if planes else pixels)
         return features
 
 
-def _convert(module: nn.Module, size: int) -> bytes:
+def _convert(module: nn.Module, size: int, modalities: Sequence[str] = ()) -> bytes:
     # Both are read on import. JAX only lowers operators here, and must not take the GPU from torch.
     os.environ.setdefault("LITERT_TORCH_SHOW_PROGRESS", "n")
     os.environ.setdefault("JAX_PLATFORMS", "cpu")
     import litert_torch
 
-    return bytes(litert_torch.convert(module, sample_kwargs={"image": torch.zeros(1, size, size, 3)}).model_content())
+    inputs = {"image": torch.zeros(1, size, size, 3)} | {role: torch.zeros(1, size, size, 1) for role in modalities}
+    return bytes(litert_torch.convert(module, sample_kwargs=inputs).model_content())
 
 
 def _int8(content: bytes, pictures: list[Pixels], threads: int) -> bytes:
@@ -102,7 +105,7 @@ def _widen_normalisation(editor: Editor) -> None:
             constant.buffer = editor.buffer(bytes(editor.model.buffers[constant.buffer].data) * image.shape[2])
 
 
-def _fp16(content: bytes) -> bytes:
+def _fp16(content: bytes, modalities: Sequence[str] = ()) -> bytes:
     halver = quantizer.Quantizer(content)
     halves = qtyping.TensorQuantizationConfig(num_bits=16, dtype=qtyping.TensorDataType.FLOAT)
     config = qtyping.OpQuantizationConfig(
@@ -111,7 +114,8 @@ def _fp16(content: bytes) -> bytes:
     halver.update_quantization_recipe(
         ".*", qtyping.TFLOperationName.ALL_SUPPORTED, config, algorithm_manager.AlgorithmName.FLOAT_CASTING
     )
-    return Editor(_quantise(halver, None)).content()
+    (editor := Editor(_quantise(halver, None))).name_inputs(["image", *modalities])
+    return editor.content()
 
 
 def _quantise(tool: quantizer.Quantizer, ranges: object) -> bytes:

@@ -88,6 +88,13 @@ class Editor:
         for signature in self.model.signatureDefs or []:
             signature.inputs = [schema.TensorMapT(name=name.encode(), tensorIndex=tensor)]
 
+    def name_inputs(self, names: Sequence[str]) -> None:
+        """Puts the signature's inputs in this order, and names their tensors as it does."""
+        tensors = {entry.name.decode(): entry.tensorIndex for entry in self.model.signatureDefs[0].inputs}
+        self.graph.inputs = [tensors[name] for name in names]
+        for name, tensor in tensors.items():
+            self.graph.tensors[tensor].name = name.encode()
+
     def set_output(self, tensor: int, name: str) -> None:
         self.graph.outputs = [tensor]
         for signature in self.model.signatureDefs or []:

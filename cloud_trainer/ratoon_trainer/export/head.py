@@ -1,4 +1,4 @@
-"""Writes a classifier head into a converted file, in milliseconds and without torch.
+"""Writes a head into a converted file, in milliseconds and without torch.
 
 The same encoder and a head of the same shape always give the same layout, so that only weights that changed
 are bytes that change.
@@ -23,6 +23,19 @@ def write_head(content: bytes, head: Head) -> bytes:
     output = editor.tensor(f"{PREFIX}probabilities", Type.FLOAT32, (1, len(head.bias)))
     editor.operator(Op.SOFTMAX, [logits], output, schema.SoftmaxOptionsT(beta=head.scale))
     editor.set_output(output, "probabilities")
+    return editor.content()
+
+
+def write_count_head(encoder: bytes, head: Head) -> bytes:
+    editor = Editor(encoder)
+    features = int(editor.graph.outputs[0])
+    output = _fp16_layer(editor, "count", features, head.weight, head.bias)
+    if len(head.gates):
+        gates = _fp16_layer(editor, "gates", features, head.gates, np.zeros(len(head.gates)))
+        gated = editor.tensor(f"{PREFIX}gated", Type.FLOAT32, (1, len(head.gates)))
+        editor.operator(Op.MUL, [output, gates], gated, schema.MulOptionsT())
+        output = _fp16_layer(editor, "sum", gated, np.ones((1, len(head.gates))), np.zeros(1))
+    editor.set_output(output, "count")
     return editor.content()
 
 

@@ -9,8 +9,7 @@ from ratoon_trainer.batches import Loader
 from ratoon_trainer.candidate import Floats
 from ratoon_trainer.metrics import Mask
 from ratoon_trainer.network import Encoder
-from ratoon_trainer.pool import Pool, spread, targets
-from ratoon_trainer.task import Targets
+from ratoon_trainer.pool import Pool, Targets, spread, targets
 
 CLASSES, PHOTOS = 60, 360
 CLEAR_LOSS, SIGNIFICANCE = 0.02, 0.01

@@ -16,12 +16,14 @@ from ratoon.taxa import Class
 from ratoon_edge.answers import Thresholds
 from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE, names_file
 from ratoon_edge.runtime import FLOAT_CENTRE
+from ratoon_trainer.export import self_test
 from ratoon_trainer.export.flatbuffer import Editor, Type
-from ratoon_trainer.export.self_test import self_test
 
 ENTRY = b"TFLITE_METADATA"
 # A table maps field numbers, from TFLite's metadata_schema.fbs, to values. Every int is a one-byte enum.
 Table = dict[int, Any]
+# Each output's name, by locale; None has the labels themselves.
+Labels = dict[str | None, list[str]]
 FEATURE_PROPERTIES, IMAGE_PROPERTIES = 1, 2
 NORMALIZATION_OPTIONS = 1
 RGB = 1
@@ -29,44 +31,44 @@ DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2
 
 
 def add_metadata(
-    content: bytes,
-    task: str,
-    taxa: Sequence[Class],
-    others: Mapping[int, Class],
-    leads: Sequence[float],
-    thresholds: Thresholds,
+    content: bytes, taxa: Sequence[Class], others: Mapping[int, Class], leads: Sequence[float], thresholds: Thresholds
 ) -> bytes:
     """`taxa` are the classes, and `others` has any that those resemble."""
-    editor = Editor(content)
-    image = editor.graph.tensors[editor.graph.inputs[0]]
-    mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
     locales = sorted({locale for taxon in taxa for locale in taxon.names})
-    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(_model_metadata(mean, std, locales))))
+    description = {"task": "classify", **_described(taxa, others), "locales": locales, "leads": list(leads)}
+    labels: Labels = {None: [taxon.name for taxon in taxa]}
+    labels |= {locale: [taxon.names.get(locale, taxon.name) for taxon in taxa] for locale in locales}
+    description |= {"thresholds": asdict(thresholds)}
+    return _packaged(content, "probabilities", description, labels, self_test.of_classifier(content))
+
+
+def add_count_metadata(content: bytes) -> bytes:
+    return _packaged(content, "count", {"task": "count"}, {None: ["count"]}, self_test.of_counter(content))
+
+
+def _packaged(
+    content: bytes,
+    output: str,
+    described: Mapping[str, object],
+    labels: Labels,
+    test: tuple[bytes, Mapping[str, object]],
+) -> bytes:
+    editor = Editor(content)
+    image, *planes = (editor.graph.tensors[index] for index in editor.graph.inputs)
+    mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
+    roles = [plane.name.decode() for plane in planes]
+    table = _model_metadata(mean, std, roles, output, [locale for locale in labels if locale])
+    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(table)))
     editor.model.metadata = [*(one for one in editor.model.metadata or [] if one.name != ENTRY), entry]
-    picture, expected = self_test(content)
-    description = {
-        "format": FORMAT,
-        "task": task,
-        "inputs": [
-            {
-                "name": "image",
-                "shape": [int(side) for side in image.shape],
-                "dtype": "float32" if image.type == Type.FLOAT32 else "uint8",
-                "mean": mean,
-                "std": std,
-                "resize": "stretch",
-            }
-        ],
-        **_described(taxa, others),
-        "locales": locales,
-        "leads": list(leads),
-        "thresholds": asdict(thresholds),
-        "self_test": expected,
+    shape, dtype = [int(side) for side in image.shape], "float32" if image.type == Type.FLOAT32 else "uint8"
+    inputs = [{"name": "image", "shape": shape, "dtype": dtype, "mean": mean, "std": std, "resize": "stretch"}]
+    inputs += [{"name": role, "shape": [*shape[:3], 1], "dtype": "float32", "resize": "stretch"} for role in roles]
+    description = {"format": FORMAT, "inputs": inputs, **described, "self_test": test[1]}
+    contents: dict[str, str | bytes] = {
+        names_file(locale) if locale else LABELS_FILE: "".join(f"{name}\n" for name in names)
+        for locale, names in labels.items()
     }
-    contents: dict[str, str | bytes] = {LABELS_FILE: "".join(f"{taxon.name}\n" for taxon in taxa)}
-    for locale in locales:
-        contents[names_file(locale)] = "".join(f"{taxon.names.get(locale, taxon.name)}\n" for taxon in taxa)
-    contents[SELF_TEST_FILE] = picture
+    contents[SELF_TEST_FILE] = test[0]
     contents[DESCRIPTION_FILE] = json.dumps(description, ensure_ascii=False, separators=(",", ":"))
     file = io.BytesIO(editor.content())
     with zipfile.ZipFile(file, "a") as files:
@@ -101,7 +103,7 @@ def _described(classes: Sequence[Class], others: Mapping[int, Class]) -> dict[st
     }
 
 
-def _model_metadata(mean: float, std: float, locales: list[str]) -> Table:
+def _model_metadata(mean: float, std: float, modalities: list[str], output: str, locales: list[str]) -> Table:
     def associated_file(name: str, kind: int) -> Table:
         return {0: name, 2: kind}
 
@@ -112,8 +114,9 @@ def _model_metadata(mean: float, std: float, locales: list[str]) -> Table:
     image = tensor("image", IMAGE_PROPERTIES, {0: RGB}, [normalise], [])
     labels = [associated_file(LABELS_FILE, TENSOR_AXIS_LABELS)]
     labels += [associated_file(names_file(locale), TENSOR_AXIS_LABELS) | {3: locale} for locale in locales]
-    subgraph = {2: [image], 3: [tensor("probabilities", FEATURE_PROPERTIES, {}, [], labels)]}
-    return {0: "Ratoon classifier", 3: [subgraph], 6: [associated_file(DESCRIPTION_FILE, DESCRIPTIONS)], 7: "1.0.0"}
+    planes = [tensor(role, FEATURE_PROPERTIES, {}, [], []) for role in modalities]
+    subgraph = {2: [image, *planes], 3: [tensor(output, FEATURE_PROPERTIES, {}, [], labels)]}
+    return {0: "Ratoon model", 3: [subgraph], 6: [associated_file(DESCRIPTION_FILE, DESCRIPTIONS)], 7: "1.0.0"}
 
 
 def _pack(root: Table) -> bytes:

@@ -12,8 +12,9 @@ from ratoon.stores import Stores
 from ratoon.tables import Split
 from ratoon.taxa import Class
 from ratoon_edge.answers import Thresholds
-from ratoon_edge.model import Model
-from ratoon_trainer import thresholds
+from ratoon_edge.model import description_of
+from ratoon_trainer.classifying import thresholds
+from ratoon_trainer.classifying.card import performance
 from ratoon_trainer.export import foreign
 from ratoon_trainer.export.foreign import NORMALISATIONS
 from ratoon_trainer.export.metadata import add_metadata
@@ -28,6 +29,8 @@ TRIAL_PHOTOS = 200
 def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     with stores.database.read() as session:
         data = snapshot.take(session, claim.job_id)
+    if data.settings.counts:
+        raise Invalid("only a classifier can be adopted, and this project counts leaves")
     if data.incumbent:
         raise Conflict("the project has a release already; a model can only be adopted as the first")
     request, shelf, photos = data.job.request, stores.models(data.project), data.pool(stores, progress).photos
@@ -47,19 +50,26 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     model = foreign.conform(original, normalisation, len(labels))
     places, leads = {taxon.id: place for place, taxon in enumerate(classes)}, [1.0] * len(classes)
     calibration = [
-        Sample(row.photo, places[row.taxon]) for row in data.in_split(Split.CALIBRATION) if row.taxon in places
+        Sample(row.photo, places[row.target]) for row in data.in_split(Split.CALIBRATION) if row.target in places
     ]
     fitted = thresholds.fit(model, leads, calibration, photos)
-    trial, holdout = add_metadata(model, "classify", classes, {}, leads, fitted), data.in_split(Split.HOLDOUT)
-    answers = ask([trial], photos, [row.photo for row in holdout])[0] if holdout else None
-    top1 = _top1(answers, holdout) if answers else None
+    trial, holdout = add_metadata(model, classes, {}, leads, fitted), data.in_split(Split.HOLDOUT)
+    figures = None
+    if holdout:
+        (answers,), truth = (
+            ask([trial], photos, [row.photo for row in holdout]),
+            np.array([row.target for row in holdout]),
+        )
+        sizes = Counter(row.target for row in data.in_split(Split.TRAIN))
+        figures = performance(answers, truth, data.taxa | {taxon.id: taxon for taxon in classes}, sizes)
+    top1 = figures and figures["top1"]
 
     now = stores.clock()
     with stores.database.write() as session:
         project = projects.find(session, data.project, lock=True)
         job = jobs.held(session, claim)
         added = taxa.describe(session, [taxa.resolve(session, project, label, by_number=False) for label in labels])
-        artifact = add_metadata(model, "classify", added, data.taxa, leads, fitted)
+        artifact = add_metadata(model, added, data.taxa, leads, fitted)
         draft = {
             "parent": 0,
             "sha256": shelf.put(artifact),
@@ -70,7 +80,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
             "classes": [taxon.id for taxon in added],
             "parts": {},
             "provenance": shelf.put(provenance.encode({"adopted": request["file"], "normalisation": normalisation})),
-            "card": shelf.put(card.of_release(data, artifact, answers, None, classes)),
+            "card": shelf.put(card.of_release(data, artifact, figures, None)),
         }
         result = publishing.publish(stores, session, project, job, draft) | {
             "reasons": ["adopted"],
@@ -86,10 +96,8 @@ def describe_again(stores: Stores, claim: Claim, data: Snapshot) -> dict[str, An
     incumbent = data.incumbent
     assert incumbent
     old = (shelf := stores.models(data.project)).get(incumbent.sha256)
-    described, classes = Model(old).description, [data.taxa[taxon] for taxon in incumbent.classes]
-    artifact = add_metadata(
-        old, "classify", classes, data.taxa, described["leads"], Thresholds(**described["thresholds"])
-    )
+    described, classes = description_of(old), [data.taxa[taxon] for taxon in incumbent.classes]
+    artifact = add_metadata(old, classes, data.taxa, described["leads"], Thresholds(**described["thresholds"]))
     draft = {name: getattr(incumbent, name) for name in ("top1", "revision", "classes", "parts", "provenance", "card")}
     draft |= {"parent": incumbent.version, "sha256": shelf.put(artifact), "size": len(artifact), "best_version": None}
     with stores.database.write() as session:
@@ -102,10 +110,10 @@ def describe_again(stores: Stores, claim: Claim, data: Snapshot) -> dict[str, An
 def _find_normalisation(original: bytes, classes: list[Class], data: Snapshot, photos: Photos) -> str:
     """A wrong guess would cripple the model on every phone, so one has to be clearly the best on real photos."""
     ids = {taxon.id for taxon in classes}
-    rows = sorted((row for row in data.rows if row.split != Split.HOLDOUT and row.taxon in ids), key=lambda r: r.photo)
+    rows = sorted((row for row in data.rows if row.split != Split.HOLDOUT and row.target in ids), key=lambda r: r.photo)
     if len(rows := rows[:TRIAL_PHOTOS]) >= 20:
         models = [foreign.conform(original, name, len(classes)) for name in NORMALISATIONS]
-        files = [add_metadata(model, "classify", classes, {}, [1.0] * len(classes), Thresholds()) for model in models]
+        files = [add_metadata(model, classes, {}, [1.0] * len(classes), Thresholds()) for model in models]
         scores = [_top1(answers, rows) for answers in ask(files, photos, [row.photo for row in rows])]
         if best := clearly_best(dict(zip(NORMALISATIONS, scores, strict=True))):
             return best
@@ -121,4 +129,4 @@ def clearly_best(accuracies: dict[str, float]) -> str | None:
 
 
 def _top1(answers: Answers, rows: list[Row]) -> float:
-    return float((answers.best == np.array([row.taxon for row in rows])).mean())
+    return float((answers.best == np.array([row.target for row in rows])).mean())

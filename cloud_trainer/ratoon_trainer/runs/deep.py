@@ -7,11 +7,12 @@ from typing import Any
 from ratoon import jobs, projects
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
+from ratoon_trainer.classifying.distillation import confirms
 from ratoon_trainer.pool import Progress
 from ratoon_trainer.proposal import Proposal
 from ratoon_trainer.runs import snapshot
 from ratoon_trainer.strategies.deep import Deep
-from ratoon_trainer.task import TASKS
+from ratoon_trainer.tasks import TASKS
 
 
 def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
@@ -22,10 +23,10 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     candidate = None
     if not data.obstacles:
         pool, deep = data.pool(stores, progress), Deep(data.settings)
-        proposal = Proposal("it was asked for", len(pool.train), int(pool.trained().sum()))
+        proposal = Proposal("it was asked for", len(pool.train), pool.kinds())
         if (asked := data.job.request.get("proposal")) and asked["recent"]:
             proposal = Proposal(**asked)
-        goes_ahead, reason = deep.confirms(Proposal(**asked) if asked else proposal, pool)
+        goes_ahead, reason = confirms(Proposal(**asked) if asked else proposal, pool, data.settings)
         if goes_ahead:
             candidate = deep.update(data.previous(pool.shelf), pool, TASKS[data.settings.task])
         result |= {"reasons": [reason], "revision": data.revision, "proposal": asdict(proposal)}

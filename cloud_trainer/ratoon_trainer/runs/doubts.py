@@ -3,21 +3,24 @@
 import numpy as np
 
 from ratoon.tables import Split
-from ratoon_trainer.gate import Evidence, Verdict
+from ratoon_trainer.classifying.gate import Evidence
 from ratoon_trainer.pool import Pool
 from ratoon_trainer.runs.snapshot import Snapshot
-from ratoon_trainer.scoring import ask
+from ratoon_trainer.scoring import ask, estimates
+from ratoon_trainer.verdict import Decision
 
 # A loss that could be chance has to recur more often before it costs a curator any time.
 CLEAR_REFUSALS, ANY_REFUSALS = 2, 4
+# A count is suspect this many leaves from the incumbent's estimate, and this many times its usual error.
+LEAVES_OFF, ERRORS_OFF = 1.5, 2
 
 
-def is_time(refusals: int, verdict: Verdict) -> bool:
+def is_time(refusals: int, verdict: Decision) -> bool:
     is_clear = any(check.outcome == "failed" and check.significant for check in verdict.checks)
     return refusals >= (CLEAR_REFUSALS if is_clear else ANY_REFUSALS)
 
 
-def suspects(data: Snapshot, evidence: Evidence, pool: Pool) -> list[int]:
+def mislabelled(data: Snapshot, evidence: Evidence, pool: Pool) -> list[int]:
     """Observations verified since the incumbent's release, unless a curator has confirmed them after a doubt.
 
     A training photo is suspect if the incumbent knows its label and disagrees, or if its class is new and takes
@@ -27,8 +30,19 @@ def suspects(data: Snapshot, evidence: Evidence, pool: Pool) -> list[int]:
     theirs, ours = evidence.releases[data.incumbent.version].best, evidence.candidate.best
     taken = evidence.established & (theirs == evidence.truth) & (ours != evidence.truth)
     involved = set(data.incumbent.classes) | set(np.unique(ours[taken]).tolist())
-    recent = [row for row in data.rows if data.is_fresh(row) and row.taxon in involved and not row.confirmed]
+    recent = [row for row in data.rows if data.is_fresh(row) and row.target in involved and not row.confirmed]
     learnt = [row for row in recent if row.split != Split.HOLDOUT]
     (answers,) = ask([pool.shelf.get(data.incumbent.sha256)], pool.photos, [row.photo for row in learnt])
-    disputed = [row.id for row, best in zip(learnt, answers.best, strict=True) if best != row.taxon]
+    disputed = [row.id for row, best in zip(learnt, answers.best, strict=True) if best != row.target]
+    return disputed and disputed + [row.id for row in recent if row.split == Split.HOLDOUT]
+
+
+def miscounted(data: Snapshot, pool: Pool) -> list[int]:
+    """As `mislabelled`, for counts that are far from what the incumbent makes of their photos."""
+    assert data.incumbent
+    recent = [row for row in data.rows if data.is_fresh(row) and not row.confirmed]
+    learnt = [row for row in recent if row.split != Split.HOLDOUT]
+    (found,) = estimates([pool.shelf.get(data.incumbent.sha256)], pool.photos, [row.photo for row in learnt])
+    most = max(LEAVES_OFF, ERRORS_OFF * (data.incumbent.mse or 0) ** 0.5)
+    disputed = [row.id for row, estimate in zip(learnt, found, strict=True) if abs(estimate - row.target) > most]
     return disputed and disputed + [row.id for row in recent if row.split == Split.HOLDOUT]

@@ -14,6 +14,7 @@ PACKAGES = ("ratoon", "torch", "timm", "litert-torch", "ai-edge-quantizer", "ai-
 
 def of_run(data: Snapshot, candidate: Candidate) -> bytes:
     adapted_on = unpack_samples(candidate.arrays("adapted_on")) if "adapted_on" in candidate.parts else []
+    target = "count" if data.settings.counts else "taxon"
     return encode(
         {
             "settings": data.settings.model_dump(),
@@ -21,7 +22,7 @@ def of_run(data: Snapshot, candidate: Candidate) -> bytes:
             "parent": data.incumbent.version if data.incumbent else None,
             "classes": [asdict(data.taxa[taxon]) for taxon in data.classes],
             "observations": [
-                {"id": row.public_id, "taxon": row.taxon, "split": row.split, "new": data.is_fresh(row)}
+                {"id": row.public_id, target: row.target, "split": row.split, "new": data.is_fresh(row)}
                 for row in data.rows
             ],
             "backbone_adapted_on": [sample.photo for sample in adapted_on],

@@ -5,37 +5,33 @@ checks the lease and the incumbent, and commits the verdict, the release and the
 """
 
 import time
-from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 from sqlalchemy.orm import Session
 
 from ratoon import jobs, projects, publishing, verdicts
 from ratoon.jobs import Claim
-from ratoon.objects import sha256
 from ratoon.stores import Stores
-from ratoon.tables import Project, Split
-from ratoon_trainer import export, gate
+from ratoon.tables import Project
 from ratoon_trainer.candidate import Candidate
-from ratoon_trainer.gate import Evidence, Verdict
 from ratoon_trainer.pool import Pool, Progress
 from ratoon_trainer.proposal import Proposal
 from ratoon_trainer.runs import adopt, card, doubts, provenance, snapshot
+from ratoon_trainer.runs.assessment import ASSESSMENTS
 from ratoon_trainer.runs.snapshot import Snapshot
-from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import strategy_for
 from ratoon_trainer.strategies.refit import refit
-from ratoon_trainer.task import TASKS
+from ratoon_trainer.tasks import TASKS
+from ratoon_trainer.verdict import Decision
 
 HANDOVER_RETRIES = 2
 
 
 @dataclass(frozen=True)
 class Attempt:
-    verdict: Verdict
+    verdict: Decision
     # The release's row, should the gate or an admin let it out.
     draft: dict[str, Any]
     proposal: Proposal | None
@@ -79,58 +75,28 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
     else:
         strategy = strategy_for(data.settings)
         candidate = strategy.update(previous, pool, task)
-        proposal = strategy.propose(previous, pool, data.last_deep)
-    artifact = export.artifact(
-        candidate, data.settings.task, [data.taxa[taxon] for taxon in data.classes], pool, data.taxa
-    )
-    evidence = _evidence(data, artifact, pool)
-    verdict = gate.judge(evidence, data.settings)
+        proposal = strategy.propose(previous, pool, task, data.last_deep)
+    artifact = task.artifact(candidate, [data.taxa[taxon] for taxon in data.classes], pool, data.taxa)
+    assessed = ASSESSMENTS[data.settings.task](data, artifact, pool)
+    verdict = assessed.verdict
     draft = {
         "parent": verdict.incumbent_version or 0,
         "sha256": pool.shelf.put(artifact),
         "size": len(artifact),
-        "top1": verdict.top1,
+        **assessed.scores,
         # None stands for the release itself.
-        "best_version": None if verdict.top1 >= (verdict.best_top1 or 0) else verdict.best_version,
+        "best_version": None if assessed.is_best else verdict.best_version,
         "revision": data.revision,
         "classes": data.classes,
         "parts": dict(candidate.parts),
         "provenance": pool.shelf.put(provenance.of_run(data, candidate)),
-        "card": pool.shelf.put(card.of_release(data, artifact, evidence.candidate, asdict(candidate.spec))),
+        "card": pool.shelf.put(card.of_release(data, artifact, assessed.performance, asdict(candidate.spec))),
     }
-    suspects = doubts.suspects(data, evidence, pool) if _blames_labels(data, verdict) else []
+    suspects = assessed.suspects() if _blames_labels(data, verdict) else []
     return Attempt(verdict, draft, proposal, suspects)
 
 
-def _evidence(data: Snapshot, artifact: bytes, pool: Pool) -> Evidence:
-    holdout = data.in_split(Split.HOLDOUT)
-    rivals = {release.version: release.sha256 for release in (data.incumbent, data.best) if release}
-    files = [artifact, *(pool.shelf.get(digest) for digest in rivals.values())]
-    ours, *theirs = ask(files, pool.photos, [row.photo for row in holdout])
-    for old, new in ((one.id, one.merged_into) for one in data.taxa.values() if one.merged_into):
-        for answers in theirs:
-            answers.ranked[answers.ranked == old] = new
-    sizes = Counter(data.classes[sample.target] for sample in pool.train)
-    known = [data.taxa[one].merged_into or one for one in (data.incumbent.classes if data.incumbent else [])]
-    return Evidence(
-        truth=np.array([row.taxon for row in holdout]),
-        candidate=ours,
-        releases=dict(zip(rivals, theirs, strict=True)),
-        known=known,
-        established=np.array([not data.is_fresh(row) for row in holdout]),
-        field=np.array([row.contributor is not None for row in holdout]),
-        sizes=sizes,
-        toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
-        added=sorted(sizes.keys() - set(known)),
-        size=len(artifact),
-        was_reverted=sha256(artifact) in data.reverted,
-        dropped=[]
-        if data.incumbent and data.incumbent.parts
-        else [data.taxa[one].name for one in known if one not in sizes],
-    )
-
-
-def _blames_labels(data: Snapshot, verdict: Verdict) -> bool:
+def _blames_labels(data: Snapshot, verdict: Decision) -> bool:
     """Whether new labels could be why it failed, and not its settings, size or backbone, or an adopted incumbent."""
     is_new_backbone = "parts" in data.job.request and data.settings.strategy != "deep"
     is_routine = "settings" not in data.job.request and not is_new_backbone and data.incumbent and data.incumbent.parts

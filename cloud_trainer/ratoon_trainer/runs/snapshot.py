@@ -3,10 +3,11 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from sqlalchemy import case, select
+from sqlalchemy import Select, case, select
 from sqlalchemy.orm import Session
 
 from ratoon import jobs, readiness, releases, taxa
@@ -29,7 +30,8 @@ class Row(NamedTuple):
     id: int
     public_id: str
     photo: str
-    taxon: int
+    # Its taxon's id, or its count.
+    target: int
     split: str
     revision: int
     increment: int
@@ -38,6 +40,9 @@ class Row(NamedTuple):
     confirmed: bool
     creator: str | None
     licence: str | None
+    # Only for counts.
+    domain: str | None = None
+    media: Mapping[str, str] = {}
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,7 @@ class Snapshot:
         return Pool(
             self._samples(Split.TRAIN),
             self._samples(Split.CALIBRATION),
-            len(self.classes),
+            len(self.classes) or 1,
             Photos(read, stores.config.threads, progress),
             stores.models(self.project),
             deadline=time.monotonic() + TRAINING_SHARE * 60 * minutes,
@@ -93,18 +98,20 @@ class Snapshot:
 
     def _samples(self, split: Split) -> list[Sample]:
         index = {taxon: position for position, taxon in enumerate(self.classes)}
-        known = set(self.incumbent.classes if self.incumbent else [])
-        started_by = self.job.request.get("increment")
+        new = index.keys() - set(self.incumbent.classes if self.incumbent else [])
+        started_by, counts = self.job.request.get("increment"), self.settings.counts
         return [
             Sample(
                 row.photo,
-                index[row.taxon],
+                row.target if counts else index[row.target],
                 field=row.contributor is not None,
-                fresh=self.is_fresh(row) or row.taxon not in known,
-                latest=started_by in (None, row.increment) or row.taxon not in known,
+                fresh=self.is_fresh(row) or row.target in new,
+                latest=started_by in (None, row.increment) or row.target in new,
+                domain=(row.domain or "") if counts else None,
+                modalities=tuple(role for role in row.media if role in self.settings.modalities),
             )
             for row in self.in_split(split)
-            if row.taxon in index
+            if counts or row.target in index
         ]
 
 
@@ -112,18 +119,21 @@ def take(session: Session, job_id: int) -> Snapshot:
     job = session.get_one(Job, job_id)
     project = session.get_one(Project, job.project_id)
     settings = project.settings.changed(job.request.get("settings", {}))
-    query = select(
-        *(Observation.id, Observation.public_id, Observation.sha256, Observation.taxon_id, Observation.split),
+    query: Select[*tuple[Any, ...]] = select(
+        *(Observation.id, Observation.public_id, Observation.sha256, readiness.TARGET, Observation.split),
         *(Observation.revision, Observation.increment, case((~Contributor.is_backlog, Contributor.id))),
         *(Observation.confirmed, CREATOR, Observation.licence),
+        *((Observation.domain, Observation.media) if settings.counts else ()),
     )
     verified = query.outerjoin(Contributor).where(readiness.trainable(session, project))
-    rows = [Row._make(row) for row in session.execute(verified.order_by(Observation.id))]
-    train, holdout = (Counter(row.taxon for row in rows if row.split == s) for s in (Split.TRAIN, Split.HOLDOUT))
+    rows = [Row(*row) for row in session.execute(verified.order_by(Observation.id))]
+    train, holdout = (Counter(row.target for row in rows if row.split == s) for s in (Split.TRAIN, Split.HOLDOUT))
 
     incumbent = releases.find(session, project) if project.version else None
-    ready = sorted(taxon for taxon, photos in train.items() if photos >= settings.min_class_photos)
-    needs = readiness.shortfall(train, holdout, settings.min_class_photos, first=incumbent is None)
+    ready = sorted(
+        taxon for taxon, photos in train.items() if photos >= settings.min_class_photos and not settings.counts
+    )
+    needs = readiness.shortfall(train, holdout, settings, first=incumbent is None)
     obstacles = [f"the project needs {need}" for need in needs]
     if job.trigger in ("increment", "import", "doubt") and _already_tried(session, project, job.kind):
         obstacles.append("an earlier run already had all these observations")

@@ -22,10 +22,10 @@ from ratoon.stores import Stores
 from ratoon.tables import Job, Observation, Project, Split, State
 from ratoon.tiers import MIN_REFERENCES
 from ratoon.triage import Score
-from ratoon_trainer import lda
 from ratoon_trainer.candidate import Head
+from ratoon_trainer.classifying import lda
+from ratoon_trainer.classifying.scaling import calibrate
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample, spread, targets
-from ratoon_trainer.task import Classify
 
 # Uploads in one job, and seconds that it may spend on reference photos that the teacher has not seen yet.
 BATCH, REFERENCE_SECONDS = 2000, 120
@@ -86,7 +86,7 @@ def _score(
     settings: Settings, pool: Pool, verified: Sequence[Verified], taxa: list[int], uploads: list[str]
 ) -> tuple[list[Score], list[int]]:
     """Each upload's score, and the verified observations whose label the teacher strongly doubts."""
-    from ratoon_trainer.teacher import Teacher
+    from ratoon_trainer.classifying.teacher import Teacher
 
     teacher, index = Teacher(settings, pool), {taxon: position for position, taxon in enumerate(taxa)}
     embeddings, deadline = teacher.embeddings, time.monotonic() + REFERENCE_SECONDS
@@ -100,7 +100,7 @@ def _score(
     statistics.add(features, targets(train))
     scaling = calibration if len(calibration) >= MIN_SCALING_PHOTOS else train[:MAX_SCALING_PHOTOS]
     head = Head(lda.solve(statistics).weight, np.zeros(len(taxa)))
-    head = Classify().calibrate(head, embeddings.of(scaling), targets(scaling))
+    head = calibrate(head, embeddings.of(scaling), targets(scaling))
 
     ids, doubted, peaks = {one.photo: one.id for one in verified}, [], []
     # A head leans towards its own photos, so each is judged by one that was solved without it.

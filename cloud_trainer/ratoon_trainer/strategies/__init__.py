@@ -17,7 +17,7 @@ class Strategy(ABC):
     @abstractmethod
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate: ...
 
-    def propose(self, previous: Candidate | None, pool: Pool, last: Proposal | None) -> Proposal | None:
+    def propose(self, previous: Candidate | None, pool: Pool, task: Task, last: Proposal | None) -> Proposal | None:
         """Asked after each update: should a deep run follow? `last` is the latest one that did, however it ended."""
         return None
 

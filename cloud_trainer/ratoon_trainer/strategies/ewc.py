@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ratoon_trainer import fisher
 from ratoon_trainer.fisher import Penalty
-from ratoon_trainer.fit import fit
 from ratoon_trainer.hardware import accelerated
 from ratoon_trainer.pool import Sample, spread
 from ratoon_trainer.strategies.naive import Loss, Naive, Parts, Training
@@ -15,7 +14,7 @@ class Ewc(Naive):
         with accelerated(run.network, run.pool.photos.threads):
             penalty = inherited(run, "ewc")
             lesson = self.lesson(run, penalised(self.loss(run), penalty, self.settings.ewc_weight, run))
-            fit(run.network, [self.optimiser(run, run.network)], lesson, run.loader, run.pool)
+            self.learn(run, lesson)
             return {"ewc": consolidated(penalty, run, run.samples).pack()}
 
 

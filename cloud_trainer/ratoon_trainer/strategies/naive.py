@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ratoon.batching import chunks
 from ratoon_trainer import meter
 from ratoon_trainer import network as networks
 from ratoon_trainer.augment import flip_and_jitter
@@ -21,9 +22,9 @@ from ratoon_trainer.export.convert import CONVERSION_COST, export_encoder
 from ratoon_trainer.fit import EarlyStop, Lesson, fit
 from ratoon_trainer.hardware import accelerated
 from ratoon_trainer.network import Network
-from ratoon_trainer.pool import Pool, Sample, chunks, targets
+from ratoon_trainer.pool import Pool, Sample
 from ratoon_trainer.strategies import Strategy
-from ratoon_trainer.task import MAX_SCALING_PHOTOS, MIN_SCALING_PHOTOS, Task
+from ratoon_trainer.task import Task
 
 BACKBONE = "mobilenetv2_100.ra_in1k"
 IMAGE_SIZE = 224
@@ -61,14 +62,20 @@ class Naive(Strategy):
     def train(self, run: Training) -> Parts:
         """Leaves the network as it is to be exported, and returns the strategy's state for the next run."""
         with accelerated(run.network, run.pool.photos.threads):
-            fit(run.network, [self.optimiser(run, run.network)], self.lesson(run, self.loss(run)), run.loader, run.pool)
+            self.learn(run, self.lesson(run, self.loss(run)))
         return {}
+
+    def learn(self, run: Training, lesson: Lesson) -> None:
+        fit(run.network, [self.optimiser(run, run.network)], lesson, run.loader, run.pool)
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
         settings = self.settings
-        spec = Spec.wanted(settings, self.backbone, IMAGE_SIZE)
+        spec = task.spec(
+            Spec.wanted(settings, task.backbone or self.backbone, IMAGE_SIZE), pool, settings, settings.fusion
+        )
         torch.manual_seed(settings.seed + len(pool.train))
         network = Network(networks.starting_point(previous, spec, settings), pool.classes)
+        network.head.bias.data += task.neutral(pool)
         if not networks.continues(previous, spec):
             previous = None
         if previous:
@@ -77,17 +84,13 @@ class Naive(Strategy):
             network.inherit(head if len(head.leads) else replace(head, scale=1.0))
         samples = self.lesson_photos(previous, pool) if previous else list(pool.train)
         training, exporting = pool.phases(self.epochs(previous) * len(samples), CONVERSION_COST)
-        state = self.train(
-            Training(network, spec, previous, samples, training, task, Loader(pool.photos, spec.image_size))
-        )
+        loader = Loader(pool.photos, spec.image_size, modalities=spec.modalities)
+        state = self.train(Training(network, spec, previous, samples, training, task, loader))
 
         candidate = export_encoder(network.encoder, spec, exporting)
         weight, bias = (np.asarray(part.detach()) for part in (network.head.weight, network.head.bias))
         with meter.timed("export"):
-            head, embeddings = Head(weight, bias), exported_embeddings(candidate, pool.photos)
-            if len(scaling := pool.scaling(MAX_SCALING_PHOTOS)) >= MIN_SCALING_PHOTOS:
-                head = task.calibrate(head, embeddings.of(scaling), targets(scaling))
-            head = task.finish(head, embeddings.of(pool.typical()), pool.trained())
+            head = task.trained_head(Head(weight, bias), exported_embeddings(candidate, pool.photos), pool)
         return candidate.with_parts(head=head, **state)
 
     def epochs(self, previous: Candidate | None) -> int:

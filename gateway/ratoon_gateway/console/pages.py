@@ -57,7 +57,7 @@ def case(id: Text, caller: SignedIn, stores: WithStores, request: Request) -> Re
     """A part of the review page, which its script fetches ahead."""
     with stores.database.read() as session:
         found = cases.case(session, caller.project, observations.find(session, caller, id))
-    return render(request, "case.html", case=found)
+    return render(request, "count.html" if caller.project.settings.counts else "case.html", case=found)
 
 
 @router.get("/grid")

@@ -153,6 +153,7 @@ def upgrade() -> None:
         sa.Column("longitude", sa.Double(), nullable=True),
         sa.Column("proposed_label", sa.String(), nullable=True),
         sa.Column("proposed_key", sa.String(), nullable=True),
+        sa.Column("proposed_count", sa.Integer(), nullable=True),
         sa.Column("label_source", sa.String(), nullable=True),
         sa.Column("domain", sa.String(), nullable=True),
         sa.Column("group_name", sa.String(), nullable=True),
@@ -160,6 +161,7 @@ def upgrade() -> None:
         sa.Column("split", sa.String(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("taxon_id", sa.Integer(), nullable=True),
+        sa.Column("count", sa.Integer(), nullable=True),
         sa.Column("revision", sa.Integer(), nullable=True),
         sa.Column("increment", sa.Integer(), nullable=True),
         sa.Column("doubt", sa.String(), nullable=True),
@@ -188,14 +190,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("project_id", "sha256", name="uq_observations_project_id_sha256"),
         sa.UniqueConstraint("public_id", name="uq_observations_public_id"),
     )
-    op.create_index(
-        "ix_observations_contributor_id_group_name_project_id",
-        "observations",
-        ["contributor_id", "group_name", "project_id"],
-    )
+    op.create_index("ix_observations_contributor_id", "observations", ["contributor_id"])
     op.create_index("ix_observations_project_id_drawn_id", "observations", ["project_id", "drawn", "id"])
     op.create_index("ix_observations_project_id_flagged_id", "observations", ["project_id", "flagged", "id"])
     op.create_index("ix_observations_project_id_group_id", "observations", ["project_id", "group_id"])
+    op.create_index(
+        "ix_observations_project_id_group_name_contributor_id",
+        "observations",
+        ["project_id", "group_name", "contributor_id"],
+    )
     op.create_index(
         "ix_observations_project_id_scored_with_contributor_id",
         "observations",
@@ -221,6 +224,7 @@ def upgrade() -> None:
         sa.Column("sha256", sa.String(), nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("top1", sa.Double(), nullable=True),
+        sa.Column("mse", sa.Double(), nullable=True),
         sa.Column("best_version", sa.Integer(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("classes", sa.JSON(), nullable=False),
@@ -313,6 +317,7 @@ def upgrade() -> None:
         sa.Column("reviewer_id", sa.Integer(), nullable=False),
         sa.Column("decision", sa.String(), nullable=False),
         sa.Column("taxon_id", sa.Integer(), nullable=True),
+        sa.Column("count", sa.Integer(), nullable=True),
         sa.Column("fit_to_train", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(["observation_id"], ["observations.id"], name="fk_reviews_observation_id"),

@@ -1,17 +1,18 @@
 """Runs an export, from one snapshot of the database. It appears whole under its name, or not at all."""
 
 import csv
-import itertools
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from ratoon import formulas, projects
+from ratoon.batching import ahead
 from ratoon.errors import Conflict, Invalid, NotFound
 from ratoon.exporting import darwin_core, records
 from ratoon.exporting.pictures import untagged
@@ -19,7 +20,9 @@ from ratoon.exporting.records import Cells, Record
 from ratoon.importing.darwin_core import DESCRIPTOR
 from ratoon.importing.entries import Skipped
 from ratoon.importing.sources import CHECKLIST
+from ratoon.objects import Shelf
 from ratoon.stores import Stores
+from ratoon_edge import measurements, media
 from ratoon_edge.errors import PhotoError
 
 Form = Literal["folders", "dwca"]
@@ -90,23 +93,31 @@ def _export(
             raise Invalid(
                 f"the project has no verified photo to export, and {report.excluded} under an excluded licence"
             )
-        # Spreadsheets need the byte-order mark to read UTF-8.
-        checklist = _Sheet(folder / CHECKLIST, stack, "utf-8-sig")
-        for cells in records.of_taxa(session, project):
-            checklist.add(cells)
+        if (is_counting := project.settings.counts) and form == "dwca":
+            raise Invalid("a Darwin Core Archive has no place for leaf counts; export with --format folders")
+        if not is_counting:
+            # Spreadsheets need the byte-order mark to read UTF-8.
+            checklist = _Sheet(folder / CHECKLIST, stack, "utf-8-sig")
+            for cells in records.of_taxa(session, project):
+                checklist.add(cells)
         files = [LISTING] if form == "folders" else [darwin_core.OCCURRENCES, darwin_core.MEDIA]
         sheets = [_Sheet(folder / file, stack, "utf-8-sig" if form == "folders" else "utf-8") for file in files]
-        for record, picture in _pictures(stores, name, records.of_observations(session, project, pending)):
+        threads = stack.enter_context(ThreadPoolExecutor(stores.config.threads))
+        found, read = records.of_observations(session, project, pending), partial(_pictures, stores.photos(name))
+        for record, pictures in ahead(threads, read, found, 8 * stores.config.threads):
             show("exporting", report.exported + len(report.skipped), total)
-            if isinstance(picture, Skipped):
-                report.skipped.append(picture)
+            if isinstance(pictures, Skipped):
+                report.skipped.append(pictures)
                 continue
-            put(file := f"{record.folder}/{record.id}.{picture[1]}", picture[0])
+            paths = dict.fromkeys(("file", *media.MODALITIES * is_counting), "")
+            for column, (content, extension) in pictures.items():
+                paths[column] = f"{record.folder}/{record.id}{f'-{column}' * (column != 'file')}.{extension}"
+                put(paths[column], content)
             if form == "folders":
-                sheets[0].add({"file": file, **record.cells})
+                sheets[0].add({**paths, **record.cells})
             else:
                 sheets[0].add(darwin_core.occurrence(record))
-                sheets[1].add(darwin_core.medium(record, file))
+                sheets[1].add(darwin_core.medium(record, paths["file"]))
             report.exported += 1
             report.obscured += bool(record.cells["coordinates_obscured"])
     if form == "dwca":
@@ -115,15 +126,11 @@ def _export(
     return report
 
 
-def _pictures(
-    stores: Stores, name: str, found: Iterator[Record]
-) -> Iterator[tuple[Record, tuple[bytes, str] | Skipped]]:
-    def picture(record: Record) -> tuple[bytes, str] | Skipped:
-        try:
-            return untagged(stores.photos(name).get(record.photo))
-        except (NotFound, PhotoError) as error:
-            return Skipped(f"observation {record.id}", str(error))
-
-    with ThreadPoolExecutor(stores.config.threads) as threads:
-        while batch := list(itertools.islice(found, 8 * stores.config.threads)):
-            yield from zip(batch, threads.map(picture, batch), strict=True)
+def _pictures(shelf: Shelf, record: Record) -> tuple[Record, dict[str, tuple[bytes, str]] | Skipped]:
+    """Each picture and its extension, by the column that names it."""
+    try:
+        parts = media.unpack(shelf.get(record.photo))
+        photo = untagged(parts.pop(media.IMAGE))
+        return record, {"file": photo} | {role: measurements.untagged(one, role) for role, one in parts.items()}
+    except (NotFound, PhotoError) as error:
+        return record, Skipped(f"observation {record.id}", str(error))

@@ -19,7 +19,7 @@ Cells = Mapping[str, str | float | bool | None]
 # What some file system refuses in a name, or reads as something else.
 UNSAFE = re.compile(r'[<>:"/\\|?*]|^[.\s]|[.\s]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 LONGEST_FOLDER = 200
-UNVERIFIED = "_unverified"
+UNVERIFIED, COUNTED = "_unverified", "pictures"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Record:
     @property
     def folder(self) -> str:
         if self.taxon is None:
-            return UNVERIFIED
+            return COUNTED if "count" in self.cells else UNVERIFIED
         name = UNSAFE.sub("_", self.taxon.name).encode()[:LONGEST_FOLDER].decode(errors="ignore")
         is_changed = name != self.taxon.name or PART.fullmatch(name) or name == UNVERIFIED or is_clutter(name)
         # The id keeps apart two names that only differed in what was replaced.
@@ -49,23 +49,25 @@ def counts(session: Session, project: Project, pending: bool) -> tuple[int, int]
 
 def of_observations(session: Session, project: Project, pending: bool) -> Iterator[Record]:
     known, guarded = taxa.listed(session, project), positions.sensitive_groups(session, project)
+    is_counting = project.settings.counts
     query = select(Observation.__table__, CREATOR.label("credited")).outerjoin(Contributor)
     query = query.where(readiness.licensed(session, project), _wanted(pending)).order_by(Observation.id)
     for one in session.execute(query.execution_options(yield_per=1000)):
-        taxon = known[one.taxon_id] if one.state == State.VERIFIED else None
+        taxon = known.get(one.taxon_id) if one.state == State.VERIFIED else None
         is_obscured = one.group_id in guarded and one.latitude is not None
         latitude, longitude = (
             positions.obscured(one.latitude, one.longitude) if is_obscured else (one.latitude, one.longitude)
         )
+        count = one.count if one.state == State.VERIFIED else one.proposed_count
         cells = {
-            "label": taxon.name if taxon else one.proposed_label,
+            **({"count": count} if is_counting else {"label": taxon.name if taxon else one.proposed_label}),
             "captured_at": one.captured_at,
             "latitude": latitude,
             "longitude": longitude,
             "coordinates_obscured": is_obscured,
             # A contributor's name for a group holds only among their own photos.
             "group": f"{one.contributor_id}/{one.group_name}"[:255]
-            if one.contributor_id and one.group_name
+            if one.contributor_id and one.group_name and not is_counting
             else one.group_name,
             "domain": one.domain,
             "licence": one.licence,

@@ -4,11 +4,11 @@ import itertools
 import mimetypes
 import re
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from ratoon.errors import Invalid, checked
 from ratoon.importing.entries import Entry, Naming, Skipped
-from ratoon.importing.trees import Tree, shown
+from ratoon.importing.trees import File, Tree, shown
 
 # A data set's own division; Ratoon makes its own, and must not take these for classes.
 PART = re.compile(r"(seg_)?(train(ing)?|val(id|idation)?|test(ing)?)([ _-]?(set|data|images))?", re.IGNORECASE)
@@ -21,7 +21,7 @@ def read(tree: Tree) -> Iterator[Entry | Skipped]:
             yield name
             continue
         try:
-            yield Entry(shown(name), partial(tree.photo, name), naming(name))
+            yield Entry(shown(name), File(tree, name), naming(name))
         except Invalid as error:
             yield Skipped(shown(name), str(error))
 

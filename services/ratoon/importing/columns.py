@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ratoon.errors import Invalid
 from ratoon.text import plain
+from ratoon_edge.media import MODALITIES
 
 # A field takes the first of its names that the table has, and that no earlier field took.
 NAMES = {
@@ -45,12 +46,22 @@ NAMES = {
     "sha256": "ratoonsha256",
     "fit_to_train": "fittotrain",
 }
+PLACED = ("latitude", "longitude", "obscured", "captured_at", "date")
+CREDITED = ("licence", "creator", "source", "state", "split", "sha256", "fit_to_train")
+# A table of counts names no taxon, and its `time` is likelier to be a day's number or `morning`.
+COUNTING = {
+    "file": f"rgb rgbpath rgbfile rgbimage {NAMES['file']}",
+    **{role: f"{role} {role}path {role}file {role}image" for role in MODALITIES},
+    "count": "count leafcount leaves nleaves numleaves numberofleaves leafnumber counts",
+    "group": f"plant {NAMES['group']} pot potid",
+    "domain": f"{NAMES['domain']} crop",
+} | {field: NAMES[field] for field in (*PLACED, *CREDITED)}
 SCIENTIFIC = ("species", "accepted_name", "canonical_name", "scientific_name")
 LOCALISED = re.compile(r"(?:common[ _]?)?names?[ _:(]+((?:(?<=:)[a-z])?[a-z]{2}(?:-[a-z0-9]{2,8})*)\)?", re.IGNORECASE)
 LANGUAGES = {"vietnamese": "vi", "english": "en"}
 
 
-def match(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
+def match(header: Sequence[str], chosen: Mapping[str, str], counts: bool = False) -> dict[str, int]:
     """Each field's column. `chosen` has the operator's own choices, and `name:LOCALE` is a field too."""
     free = {_key(title): position for position, title in reversed(list(enumerate(header)))}
     found = {field: free.pop(_key(title)) for field, title in chosen.items() if _key(title) in free}
@@ -60,8 +71,10 @@ def match(header: Sequence[str], chosen: Mapping[str, str]) -> dict[str, int]:
             if name in free and field not in found:
                 found[field] = free.pop(name)
 
-    for field, names in NAMES.items():
+    for field, names in (COUNTING if counts else NAMES).items():
         take(field, names)
+    if counts:
+        return found
     # These mean other things beside a scientific name: `class` is then Magnoliopsida, and `taxon_id` is not ours.
     if not found.keys() & {"grade", *SCIENTIFIC}:
         take("label", "class classname category name" if "file" in found else "name class classname")
@@ -82,9 +95,11 @@ def names_taxa(found: Mapping[str, int]) -> bool:
     return any(field in ("label", "taxon_id", "gbif_key", "common_names", *SCIENTIFIC) for field in found)
 
 
-def check(chosen: Mapping[str, str]) -> None:
+def check(chosen: Mapping[str, str], counts: bool) -> None:
     for field in chosen:
-        if field not in (*NAMES, "taxon_id") and not field.startswith("name:"):
+        if counts and field not in COUNTING:
+            raise Invalid(f"--column names the field {field!r}; the fields are {', '.join(COUNTING)}")
+        if not counts and field not in (*NAMES, "taxon_id") and not field.startswith("name:"):
             raise Invalid(f"--column names the field {field!r}; the fields are {', '.join(NAMES)} and name:LOCALE")
 
 

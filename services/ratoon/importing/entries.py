@@ -1,6 +1,6 @@
 """What every kind of source is read into."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -9,6 +9,7 @@ from ratoon.submission import Submission
 from ratoon.tables import Split
 from ratoon.taxon_edits import Label, Locale, Toxicity
 from ratoon.text import Link, Name
+from ratoon_edge import media
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ class Entry:
     photo: Callable[[], bytes] | str
     taxon: Naming | None
     details: Details = field(default_factory=Details)
+    # Reads each measurement that goes with the photo, by role.
+    modalities: Mapping[str, Callable[[], bytes]] = field(default_factory=dict)
+
+    def packed(self, photo: bytes) -> bytes:
+        return media.pack(photo, **{role: read() for role, read in self.modalities.items()})
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,8 @@
 The source is read through once before anything is written, so a file that cannot be read changes nothing.
 """
 
-import itertools
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -15,6 +13,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from ratoon import guards, increments, ingest, jobs, projects, readiness, taxon_edits
+from ratoon.batching import ahead, chunks
 from ratoon.errors import Invalid
 from ratoon.importing import checklist, rehearsal
 from ratoon.importing.downloads import Downloader, NotFetched
@@ -25,6 +24,7 @@ from ratoon.importing.sources import Source
 from ratoon.ingest import StoredPhoto
 from ratoon.objects import sha256
 from ratoon.stores import Stores
+from ratoon.submission import check_fits
 from ratoon.tables import Observation, Project, Taxon
 from ratoon_edge.errors import PhotoError
 
@@ -33,6 +33,7 @@ BATCH = 64
 # A project's first run follows an import by itself, once it seems that no other import or `ratoon train` will.
 FIRST_RUN_DELAY = timedelta(minutes=2)
 UNLABELLED = "no class folder or table gives it a label; --unverified sends it to a curator"
+UNCOUNTED = "it has no count; --unverified sends it to a curator"
 
 _STORED = select(Observation.sha256).where(Observation.project_id == bindparam("project")).limit(1)
 _BY = {name: _STORED.where(getattr(Observation, name) == bindparam("value")) for name in ("sha256", "url_hash")}
@@ -58,7 +59,8 @@ def run(
 ) -> Report:
     options = options or Options()
     with stores.database.read() as session:
-        project_id = projects.find(session, name).id
+        project = projects.find(session, name)
+    project_id, settings = project.id, project.settings
     total, namings = 0, set[Naming]()
     for item in source.items():
         total += 1
@@ -78,29 +80,20 @@ def run(
         def prepare(item: Item) -> Prepared:
             if not isinstance(item, Entry):
                 return item
-            if item.taxon is None and recorder.is_verified(item):
-                return Skipped(item.where, UNLABELLED)
+            if item.taxon is None and item.details.count is None and recorder.is_verified(item):
+                return Skipped(item.where, UNCOUNTED if settings.counts else UNLABELLED)
             try:
+                check_fits(settings, item.taxon, item.details.count, item.modalities)
                 return item, _photo(stores, name, project_id, item, None if options.dry_run else downloader)
             except (PhotoError, Invalid, NotFetched) as error:
                 return Skipped(item.where, str(error))
 
-        prepared, done = _ahead(threads, prepare, source.items()), 0
-        while batch := list(itertools.islice(prepared, BATCH)):
+        done = 0
+        for batch in chunks(ahead(threads, prepare, source.items(), BATCH), BATCH):
             _record(stores, name, recorder, batch, options)
             show("checking" if options.dry_run else "importing", done := done + len(batch), total)
         _finish(stores, name, recorder, options)
     return recorder.report
-
-
-def _ahead(threads: ThreadPoolExecutor, work: Callable[[Item], Prepared], items: Iterable[Item]) -> Iterator[Prepared]:
-    """In order, with the next batch under way while this one is recorded."""
-    waiting: deque[Future[Prepared]] = deque()
-    for item in items:
-        waiting.append(threads.submit(work, item))
-        if len(waiting) > BATCH:
-            yield waiting.popleft().result()
-    yield from (future.result() for future in waiting)
 
 
 def _photo(stores: Stores, name: str, project_id: int, entry: Entry, downloader: Downloader | None) -> StoredPhoto:
@@ -120,7 +113,7 @@ def _photo(stores: Stores, name: str, project_id: int, entry: Entry, downloader:
         content = downloader.get(entry.photo)
     else:
         return StoredPhoto(sha256(entry.photo.encode()))
-    if stored("sha256", digest := sha256(content)):
+    if stored("sha256", digest := sha256(content := entry.packed(content))):
         return StoredPhoto(digest)
     return ingest.store_photo(stores, name, content, digest) if downloader else ingest.examine(stores, content, digest)
 

@@ -88,8 +88,7 @@ class Recorder:
             observation.split = entry.details.split
         _fill_in(observation, entry)
         if contributor is None:
-            fit = entry.details.fit_to_train
-            verdicts.settle(session, project, observation, State.VERIFIED, now, taxon, "import", fit)
+            self._verify(session, project, entry, observation, now)
         if label and (taxon is None or label in self.unmatched):
             self.unmatched[label] += 1
         self.report.imported += 1
@@ -103,11 +102,12 @@ class Recorder:
         if not self.is_verified(entry) or (earlier.state == State.PENDING and earlier.reason in CONTESTED):
             self.report.duplicates += 1
         elif earlier.state == State.PENDING:
-            taxon, fit = self._verdict(session, project, entry), entry.details.fit_to_train
-            verdicts.settle(session, project, earlier, State.VERIFIED, now, taxon, "import", fit)
+            self._verify(session, project, entry, earlier, now)
             self.report.imported += 1
         elif earlier.taxon and earlier.taxon is not self._known(session, project, entry):
             raise Invalid(f"the same photo is already in the project as {earlier.taxon.name!r}")
+        elif earlier.count not in (None, entry.details.count):
+            raise Invalid(f"the same photo is already in the project, with {earlier.count} leaves")
         else:
             self.report.duplicates += 1
             if earlier.taxon:
@@ -115,9 +115,14 @@ class Recorder:
         if earlier.contributor_id is None or session.get_one(Contributor, earlier.contributor_id).is_backlog:
             _fill_in(earlier, entry)
 
-    def _verdict(self, session: Session, project: Project, entry: Entry) -> Taxon:
-        assert entry.taxon
-        return self._resolved(session, project, entry.where, entry.taxon)
+    def _verify(
+        self, session: Session, project: Project, entry: Entry, observation: Observation, now: datetime
+    ) -> None:
+        taxon, fit, count = self._verdict(session, project, entry), entry.details.fit_to_train, entry.details.count
+        verdicts.settle(session, project, observation, State.VERIFIED, now, taxon, "import", fit, count)
+
+    def _verdict(self, session: Session, project: Project, entry: Entry) -> Taxon | None:
+        return self._resolved(session, project, entry.where, entry.taxon) if entry.taxon else None
 
     def _resolved(self, session: Session, project: Project, where: str, naming: Naming) -> Taxon:
         if naming in self._ids:

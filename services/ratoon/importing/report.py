@@ -47,6 +47,8 @@ class Report:
     ignored_columns: Sequence[str] = ()
 
     def conclude(self, session: Session, project: Project, unmatched: Counter[str]) -> None:
+        if project.settings.counts:
+            return
         known = {one.id: one.name for one in taxa.listed(session, project).values() if not one.merged_into}
         by_key = {nomenclature.key(name): name for name in known.values()}
         for place, (label, photos) in enumerate(unmatched.most_common()):

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import partial
 from urllib.parse import urlsplit
 
 from ratoon import formulas, licences
@@ -12,20 +11,23 @@ from ratoon.importing import dates, namings
 from ratoon.importing.dates import Order
 from ratoon.importing.entries import Details, Entry, Item, Listed, Skipped
 from ratoon.importing.tables import Cells, Row
-from ratoon.importing.trees import Tree
+from ratoon.importing.trees import File, Tree
+from ratoon_edge.media import MODALITIES
 
 # In these cases only: `Na` is the custard apple.
 BLANKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none", "-", "\N{EM DASH}"})
 ABOVE_SPECIES = frozenset({"kingdom", "phylum", "class", "order", "family", "subfamily", "tribe", "genus", "unranked"})
 
 
-def read(rows: Iterable[Row | Skipped], tree: Tree, order: Order | None, locale: str) -> Iterator[Item]:
-    """`locale` is that of common names whose column does not say."""
+def read(
+    rows: Iterable[Row | Skipped], tree: Tree, order: Order | None, locale: str, domain: str = ""
+) -> Iterator[Item]:
+    """`locale` is that of common names whose column does not say, and `domain` that of a table without the column."""
     for row in rows:
         if isinstance(row, Skipped):
             yield row
             continue
-        cells = {field: tidy(cell) for field, cell in row.cells.items()}
+        cells = {"domain": domain} | {field: tidy(cell) for field, cell in row.cells.items()}
         try:
             if "file" in cells:
                 yield _entry(row.where, cells, tree, order, locale)
@@ -52,7 +54,7 @@ def tidy(cell: str) -> str:
 def _entry(where: str, cells: Cells, tree: Tree, order: Order | None, locale: str) -> Entry:
     if not (file := cells["file"]):
         raise Invalid("it names no photo")
-    values: dict[str, object] = {field: cells.get(field) or None for field in ("domain", "creator", "source")}
+    values: dict[str, object] = {field: cells.get(field) or None for field in ("domain", "creator", "source", "count")}
     if "grade" in cells:
         # iNaturalist leaves the licence blank where all rights are reserved.
         values |= {"licence": licences.RESERVED if "licence" in cells else None, "group": values["source"]}
@@ -67,8 +69,9 @@ def _entry(where: str, cells: Cells, tree: Tree, order: Order | None, locale: st
     is_url = re.match(r"https?://", file, re.IGNORECASE)
     if is_url and not _has_host(file):
         raise Invalid(f"{file!r:.200} is not a URL")
-    photo = file if is_url else partial(tree.photo, tree.find(file))
-    return Entry(where, photo, namings.read(cells, locale), checked(Details, values))
+    photo = file if is_url else File(tree, tree.find(file))
+    modalities = {role: File(tree, tree.find(cells[role])) for role in MODALITIES if cells.get(role)}
+    return Entry(where, photo, namings.read(cells, locale), checked(Details, values), modalities)
 
 
 def _has_host(url: str) -> bool:

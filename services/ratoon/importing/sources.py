@@ -29,6 +29,8 @@ class Reading:
     # The title of the column for a field.
     columns: Mapping[str, str] = field(default_factory=dict)
     locale: str = "en"
+    # Whether it is for a project that counts leaves.
+    counts: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Source:
 @contextmanager
 def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
     reading = reading or Reading()
-    columns.check(reading.columns)
+    columns.check(reading.columns, reading.counts)
     if not re.fullmatch(LOCALE, reading.locale):
         raise Invalid(f"--locale is {reading.locale!r}; write it as vi, or pt-BR")
     with ExitStack() as stack:
@@ -50,7 +52,13 @@ def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
             raise Invalid(f"there is no folder or file {path}")
         if path.is_dir() or path.suffix.lower() == ".zip":
             tree = trees.Folder(path) if path.is_dir() else stack.enter_context(trees.zipped(path))
-            yield _of_tree(tree, reading, stack)
+            yield (
+                _of_counts(tree, tree.top(), path.resolve().name.removesuffix(".zip"), reading)
+                if reading.counts
+                else _of_tree(tree, reading, stack)
+            )
+        elif path.suffix.lower() in (*TABLES, ".txt") and reading.counts:
+            yield _of_counts(trees.Folder(path.parent), [path.name], path.resolve().parent.name, reading)
         elif path.suffix.lower() in (*TABLES, ".txt"):
             tree = trees.Folder(path.parent)
             table = Table(tree, path.name, reading.columns)
@@ -79,6 +87,22 @@ def _of_tree(tree: Tree, reading: Reading, stack: ExitStack) -> Source:
         parts.append(lambda: (one for one in class_folders.read(tree) if one.where != CHECKLIST))
     return Source(
         lambda: (item for part in parts for item in part()), *((table.titles, table.ignored) if table else ())
+    )
+
+
+def _of_counts(tree: Tree, names: list[str], place: str, reading: Reading) -> Source:
+    """Without a column for it, the domain is the name of the table's folder, so that the gate tells sets apart."""
+    names = [name for name in names if name.lower().endswith(TABLES) or len(names) == 1]
+    tables = {name: Table(tree, name, reading.columns, counts=True) for name in names}
+    found = {name: table for name, table in tables.items() if table.columns.keys() >= {"file", "count"}}
+    if len(found) > 1:
+        raise Invalid(f"{' and '.join(found)} each give counts here; import the one that you mean by its own path")
+    for table in found.values():
+        return Source(_of_rows(table, tree, reading, place), table.titles, table.ignored)
+    seen = "".join(f" In {name}, {table.headed};" for name, table in list(tables.items())[:1])
+    raise Invalid(
+        f"counts come in a table, such as counts.csv, with a column of photos (rgb, file) and one of counts.{seen}"
+        " name them, as in --column file=TITLE --column count=TITLE"
     )
 
 
@@ -117,6 +141,6 @@ def _unlisted(table: Table, tree: Tree) -> Iterator[Skipped]:
             yield Skipped(trees.shown(name), "the table beside it does not list it")
 
 
-def _of_rows(table: Table | Archive, tree: Tree, reading: Reading) -> Callable[[], Iterator[Item]]:
+def _of_rows(table: Table | Archive, tree: Tree, reading: Reading, domain: str = "") -> Callable[[], Iterator[Item]]:
     order = reading.date_order or dates.order_of(rows.when(row.cells) for row in table if isinstance(row, Row))
-    return lambda: rows.read(table, tree, order, reading.locale)
+    return lambda: rows.read(table, tree, order, reading.locale, domain)

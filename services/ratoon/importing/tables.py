@@ -30,12 +30,12 @@ class Row:
 
 
 class Table:
-    def __init__(self, tree: Tree, name: str, chosen: Mapping[str, str]) -> None:
+    def __init__(self, tree: Tree, name: str, chosen: Mapping[str, str], counts: bool = False) -> None:
         self._tree, self._name = tree, name
         with self._lines() as lines:
             top = list(enumerate(itertools.islice(lines, HEADER_LINES), 1))
         tried = [
-            (columns.match(header, chosen), header, number, separator)
+            (columns.match(header, chosen, counts), header, number, separator)
             for separator in SEPARATORS
             for number, header in _records(top, separator)
             if isinstance(header, list) and any(cell.strip() for cell in header)

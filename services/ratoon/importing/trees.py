@@ -7,6 +7,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -49,9 +50,17 @@ class Tree(ABC):
         except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise Invalid(f"{shown(name)} cannot be read: {getattr(error, 'strerror', None) or error}") from error
 
-    def photo(self, name: str) -> bytes:
-        with self.open(name) as file:
-            check_size(self.size(name))
+
+@dataclass(frozen=True)
+class File:
+    """Reads a picture when it is called."""
+
+    tree: Tree
+    name: str
+
+    def __call__(self) -> bytes:
+        with self.tree.open(self.name) as file:
+            check_size(self.tree.size(self.name))
             return file.read()
 
 

@@ -41,12 +41,13 @@ class Observation(OfProject, Base):
         Index(None, "taxon_id", "state"),
         Index(None, "project_id", "group_id"),
         Index(None, "project_id", "url_hash"),
-        Index(None, "contributor_id", "group_name", "project_id"),
+        Index(None, "project_id", "group_name", "contributor_id"),
+        Index(None, "contributor_id"),
     )
 
     public_id: Mapped[str] = mapped_column(unique=True)
+    # The hash of the stored object, which holds every picture; and that of each picture, by role.
     sha256: Mapped[str]
-    # The hash of each picture, by role.
     media: Mapped[dict[str, str]]
     fingerprint: Mapped[bytes | None]
     # Unset for the operator's verified imports.
@@ -63,6 +64,7 @@ class Observation(OfProject, Base):
     longitude: Mapped[float | None]
     proposed_label: Mapped[str | None]
     proposed_key: Mapped[str | None]
+    proposed_count: Mapped[int | None]
     label_source: Mapped[str | None]
     domain: Mapped[str | None]
     group_name: Mapped[str | None]
@@ -70,6 +72,7 @@ class Observation(OfProject, Base):
     split: Mapped[str]
     state: Mapped[str]
     taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    count: Mapped[int | None]
     # The project's revision when the verdict last changed, and the increment that the observation fell into.
     revision: Mapped[int | None]
     increment: Mapped[int | None]
@@ -149,6 +152,7 @@ class Review(Base):
     reviewer_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
     decision: Mapped[str]
     taxon_id: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    count: Mapped[int | None]
     fit_to_train: Mapped[bool]
     created_at: Mapped[datetime]
 

@@ -126,7 +126,9 @@ class Release(OfProject, Base):
     created_at: Mapped[datetime]
     sha256: Mapped[str]
     size: Mapped[int]
+    # For counts, the share that is exactly right, beside the mean squared error.
     top1: Mapped[float | None]
+    mse: Mapped[float | None]
     # The release that scored highest in this one's gate, itself included.
     best_version: Mapped[int]
     revision: Mapped[int]

@@ -23,17 +23,17 @@ export function showError(cause) {
 
 // A button with data-key does what that key does, so a tablet can do all that a keyboard can.
 export function bind(act) {
-  const attempt = async (key) => {
-    try { await act(key); } catch (cause) { showError(cause); }
+  const attempt = async (key, event) => {
+    try { await act(key, event); } catch (cause) { showError(cause); }
   };
   document.addEventListener("click", (event) => {
     const button = event.target.closest("[data-key]");
-    if (button) { button.blur(); attempt(button.dataset.key); }
+    if (button) { button.blur(); attempt(button.dataset.key, event); }
   });
   document.addEventListener("keydown", (event) => {
     // A key that is held down must not review photos that nobody has seen.
     if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || document.querySelector("dialog[open]")) return;
     if (event.key === "/") event.preventDefault();
-    attempt(event.key.toLowerCase());
+    attempt(event.key.toLowerCase(), event);
   });
 }

@@ -44,12 +44,13 @@ function save(work) {
 
 function decide(article, decision) {
   const body = { ...decision, fit_to_train: unfit.ariaPressed !== "true" };
+  const chosen = decision.label ?? decision.count;
   leave(article);
   save(async () => {
     try {
       const record = await call(`observations/${article.dataset.id}/reviews`, body);
       reviewed.push(article);
-      said.textContent = `${said.dataset[record.state]}${decision.label ? `: ${decision.label}` : ""}`;
+      said.textContent = `${said.dataset[record.state]}${chosen === undefined ? "" : `: ${chosen}`}`;
       showError(null);
     } catch (cause) {
       putBack(article);
@@ -85,11 +86,28 @@ function zoom(figure, x = 0.5, y = 0.5) {
   figure.scrollTo(x * (figure.scrollWidth - figure.clientWidth), y * (figure.scrollHeight - figure.clientHeight));
 }
 
-bind(async (key) => {
+// The first digit replaces the proposed count, and later ones add to it.
+function editCount(article, field, key) {
+  if (key === "a" || key === "enter") {
+    if (field.reportValidity()) decide(article, { decision: "accept", count: field.valueAsNumber });
+  } else if (key === "+" || key === "=") field.stepUp();
+  else if (key === "-") field.stepDown();
+  else if (document.activeElement !== field) {
+    field.value = key;
+    field.focus();
+  }
+}
+
+bind(async (key, event) => {
   const article = cases.firstElementChild;
   if (key === "u") return undo();
   if (!article) return;
-  const figure = article.querySelector("figure");
+  const figures = [...article.querySelectorAll("figure")];
+  const field = article.querySelector(".count input");
+  if (field && /^([a\d+=/-]|enter)$/.test(key)) {
+    if (!/\d/.test(key) || document.activeElement !== field) event.preventDefault();
+    return key === "/" ? undefined : editCount(article, field, key);
+  }
   const suggested = [...article.querySelectorAll(".option[data-label]")].find((one) => one.dataset.key === key);
   const pan = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] }[key];
   if (suggested) decide(article, { decision: "accept", label: suggested.dataset.label });
@@ -100,13 +118,14 @@ bind(async (key) => {
   } else if (key === "r") decide(article, { decision: "reject" });
   else if (key === "s") leave(article);
   else if (key === "x") unfit.ariaPressed = String(unfit.ariaPressed !== "true");
-  else if (key === "z") zoom(figure);
-  else if (pan) figure.scrollBy(pan[0] * 150, pan[1] * 150);
+  else if (key === "z") figures.forEach((figure) => zoom(figure));
+  else if (pan) figures.forEach((figure) => figure.scrollBy(pan[0] * 150, pan[1] * 150));
 });
 
 cases.addEventListener("click", (event) => {
-  const figure = event.target.closest("figure");
-  if (figure) zoom(figure, event.offsetX / event.target.clientWidth, event.offsetY / event.target.clientHeight);
+  if (!event.target.closest("figure")) return;
+  const [x, y] = [event.offsetX / event.target.clientWidth, event.offsetY / event.target.clientHeight];
+  for (const figure of event.target.closest("article").querySelectorAll("figure")) zoom(figure, x, y);
 });
 window.addEventListener("beforeunload", (event) => { if (unsaved) event.preventDefault(); });
 

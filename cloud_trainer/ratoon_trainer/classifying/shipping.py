@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from ratoon_trainer.candidate import Floats, Head
-from ratoon_trainer.lda import Solution
+from ratoon_trainer.classifying.lda import Solution
 
 # The widest that saves a fifth of the head is taken. A narrower one may do today, but it falls behind as the
 # classes gain photos, and replacing it costs every device more than it saved.

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,8 @@ from ratoon.settings import Settings
 from ratoon_trainer import metrics
 from ratoon_trainer.metrics import Accuracy, Mask
 from ratoon_trainer.scoring import Answers
+from ratoon_trainer.verdict import SIGNIFICANCE, Check, Decision, decide, of_file
 
-SIGNIFICANCE = 0.05
 MIN_PHOTOS = 30
 # Wrong labels reach the holdout too, and enough of them would make a model that learnt them look better.
 # So a candidate is also held to the photos that were verified before the incumbent was released.
@@ -25,8 +24,6 @@ MIN_ESTABLISHED = 5
 GROSS_PHOTOS, GROSS_FACTOR = 3, 4
 CONFIDENT = 0.5
 SHOWN = 5
-
-Outcome = Literal["passed", "failed", "held", "untested"]
 
 
 @dataclass(frozen=True)
@@ -61,31 +58,13 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Check:
-    name: str
-    outcome: Outcome
-    detail: str
-    # Whether a loss is beyond what chance would explain.
-    significant: bool = False
-
-
-@dataclass(frozen=True)
-class Verdict(Accuracy):
-    passed: bool
-    # Nothing failed, but an admin has to decide.
-    held: bool
-    reasons: list[str]
-    rule: str
-    photos: int
+class Verdict(Accuracy, Decision):
     # The share of photos that the incumbent gets right and the candidate does not.
     newly_wrong: float | None
-    incumbent_version: int | None
     incumbent_top1: float | None
-    best_version: int | None
     best_top1: float | None
     old_classes: Part
     new_classes: Part
-    checks: list[Check]
     # `[taxon, photos]` for the largest net changes, and `[taxon, taken for, photos]` for the commonest errors.
     improved: list[list[int]]
     regressed: list[list[int]]
@@ -113,36 +92,24 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
             checks.append(_no_loss("old", old, *pair, MIN_ESTABLISHED, settings.gate_old_class_loss))
     else:
         checks = [_beats_chance(ours, evidence.truth)]
-    if budget := settings.size_budget_mb:
-        detail = f"the file has {evidence.size / 1e6:.2f} MB, and size_budget_mb is {budget:g}"
-        checks.append(Check("size", "passed" if evidence.size <= budget * 1e6 else "failed", detail))
+    checks += of_file(evidence.size, evidence.was_reverted, settings)
     if evidence.dropped:
         detail = (
             f"it lacks {len(evidence.dropped)} classes that the adopted model knows, such as {evidence.dropped[0]!r}"
         )
         checks.append(Check("classes", "failed", detail))
-    if evidence.was_reverted:
-        checks.append(Check("reverted", "held", "this very file was released before, and rolled back"))
     checks.append(_no_new_danger(evidence, evidence.releases.get(incumbent)))
     before = right.get(incumbent, ours)
     gained, lost = (Counter(evidence.truth[mask].tolist()) for mask in (ours & ~before, before & ~ours))
     errors = Counter(zip(evidence.truth[~ours].tolist(), evidence.candidate.best[~ours].tolist(), strict=True))
-    outcomes = {check.outcome for check in checks}
     return Verdict(
         **asdict(metrics.accuracy(evidence.candidate.ranked, evidence.truth)),
-        passed=not outcomes & {"failed", "held"},
-        held="held" in outcomes and "failed" not in outcomes,
-        reasons=[check.detail for check in checks if check.outcome in ("failed", "held")],
-        rule=settings.gate_rule,
-        photos=len(ours),
+        **vars(decide(checks, settings, len(ours), incumbent, best)),
         newly_wrong=float((right[incumbent] & ~ours).mean()) if incumbent else None,
-        incumbent_version=incumbent or None,
         incumbent_top1=top1.get(incumbent),
-        best_version=best or None,
         best_top1=top1.get(best),
         old_classes=_part(evidence.known, old, ours, right.get(incumbent)),
         new_classes=_part(evidence.added, new, ours, right.get(incumbent)),
-        checks=checks,
         improved=[[taxon, photos] for taxon, photos in (gained - lost).most_common(SHOWN)],
         regressed=[[taxon, photos] for taxon, photos in (lost - gained).most_common(SHOWN)],
         confused=[[*pair, photos] for pair, photos in errors.most_common(SHOWN)],

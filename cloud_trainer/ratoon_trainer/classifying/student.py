@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ratoon_trainer import recipe
 from ratoon_trainer.batches import Batch
+from ratoon_trainer.classifying import recipe
 from ratoon_trainer.hardware import mixed_precision
 from ratoon_trainer.network import Encoder
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from ratoon.batching import chunks
 from ratoon.objects import sha256
 from ratoon.settings import Settings
 from ratoon_trainer import network
@@ -13,7 +14,7 @@ from ratoon_trainer.batches import Loader
 from ratoon_trainer.candidate import Spec
 from ratoon_trainer.embeddings import Embeddings, Rows
 from ratoon_trainer.hardware import accelerated, mixed_precision
-from ratoon_trainer.pool import Pool, Sample, chunks
+from ratoon_trainer.pool import Pool, Sample
 
 BATCH = 16
 # How often the deadline is looked at.

@@ -1,0 +1,1 @@
+"""What is particular to naming plants: the closed-form head, and distillation from a teacher."""
