@@ -5,11 +5,9 @@
 Every arm has one thread. Run it again with the same OUTPUT to resume.
 """
 
-import argparse
-from pathlib import Path
+import arms
 
-from ratoon_cli.terminal import print_table, progress
-from ratoon_trainer.experiment import report, runner, summary
+from ratoon_cli.terminal import print_table
 from ratoon_trainer.experiment.protocol import Protocol
 from ratoon_trainer.strategies.refit import BACKBONE, IMAGE_SIZE
 
@@ -36,40 +34,20 @@ def compare(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photos", type=Path)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--seeds", default="42")
-    parser.add_argument("--processes", type=int, default=1)
-    arguments = parser.parse_args()
-    seeds = [int(seed) for seed in arguments.seeds.split(",")]
-    with progress() as show:
-        found = runner.run(
-            [arguments.photos],
-            ["auto", *BASELINES, CUMULATIVE],
-            ks=[2],
-            seeds=seeds,
-            schedule=Protocol(evaluation_photos=10),
-            shared={},
-            folder=arguments.output / "steps",
-            processes=arguments.processes,
-            threads=1,
-            progress=show,
-        )
-    report.save(found, arguments.output)
+    arguments = arms.parse(__doc__)
+    found = arms.run(arguments, ["auto", *BASELINES, CUMULATIVE], Protocol(evaluation_photos=10))
 
     figures = ("base", "best", "final", "base_cpu_s", "update_cpu_s", "update_deep_cpu_s", "update_bytes")
     rows = [[one["strategy"], one["seed"], *(f"{one[name]:.4g}" for name in figures)] for one in found["results"]]
     print_table(["strategy", "seed", *figures], rows)
-    for seed in seeds:
+    for seed in arguments.seeds:
         compared = compare({one["strategy"]: one for one in found["results"] if one["seed"] == seed})
         rows = [
             (name, f"{ours:.4g}", f"{theirs:.4g}", f"{theirs / ours:.1f}x" if ours else "-")
             for name, ours, theirs in compared
         ]
         print_table([f"seed {seed}", "auto", "baseline", "baseline / auto"], rows)
-    rows = [(one["strategy"], one["seed"], summary.describe(one)) for one in found["paired"]]
-    print_table(["final top-1 less auto's", "seed", "points [95% paired interval]"], rows)
+    arms.print_paired(found)
 
 
 if __name__ == "__main__":

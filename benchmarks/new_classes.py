@@ -9,11 +9,9 @@ paper's ResNet18 and table 3, and DenseNet121 is added. `species` cuts one folde
 strategy its defaults. Run it again with the same OUTPUT to resume.
 """
 
-import argparse
-from pathlib import Path
+import arms
 
-from ratoon_cli.terminal import print_table, progress
-from ratoon_trainer.experiment import report, runner, summary
+from ratoon_cli.terminal import print_table
 from ratoon_trainer.experiment.tasks import Tasks
 from ratoon_trainer.strategies.refit import BACKBONE
 
@@ -35,30 +33,12 @@ def crops(full):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["crops", "species"])
-    parser.add_argument("photos", type=Path, nargs="+")
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--full", action="store_true")
-    parser.add_argument("--seeds", default="42")
-    parser.add_argument("--processes", type=int, default=1)
-    arguments = parser.parse_args()
-    is_crops = arguments.kind == "crops"
-    names = [path.name for path in arguments.photos] if is_crops else [f"task {n + 1}" for n in range(10)]
-    with progress() as show:
-        found = runner.run(
-            arguments.photos,
-            crops(arguments.full) if is_crops else ["auto", "replay", "refit", "joint:strategy=refit"],
-            ks=[1],
-            seeds=[int(seed) for seed in arguments.seeds.split(",")],
-            schedule=Tasks(names, are_cut=not is_crops),
-            shared={},
-            folder=arguments.output / "steps",
-            processes=arguments.processes,
-            threads=1,
-            progress=show,
-        )
-    report.save(found, arguments.output)
+    arguments = arms.parse(__doc__, ["crops", "species"])
+    if arguments.kind == "crops":
+        found = arms.run(arguments, crops(arguments.full), Tasks([path.name for path in arguments.photos]))
+    else:
+        tasks = Tasks([f"task {n + 1}" for n in range(10)], are_cut=True)
+        found = arms.run(arguments, ["auto", "replay", "refit", "joint:strategy=refit"], tasks)
 
     def row(one):
         last = one["steps"][-1]
@@ -70,8 +50,7 @@ def main():
 
     header = ["strategy", "seed", "tasks", "mean", "top-1", "forgetting", "macro F1", "M parameters", "MB", "CPU s"]
     print_table(header, map(row, found["results"]))
-    rows = [(one["strategy"], one["seed"], summary.describe(one)) for one in found["paired"]]
-    print_table(["final top-1 less auto's", "seed", "points [95% paired interval]"], rows)
+    arms.print_paired(found)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 import os
+import re
 import shutil
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -7,11 +9,12 @@ from hypothesis import settings
 
 from ratoon.config import Config
 from ratoon.stores import Stores
+from ratoon_cli.processes import child
 from ratoon_edge.photo import decode
 from ratoon_gateway.server import serving
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import train_now
-from tests.harness import Plants
+from tests.harness import Plants, eventually
 
 pytest_plugins = ["tests.servers"]
 
@@ -99,3 +102,23 @@ def released(released_home, tmp_path):
 def artifact(released_home):
     with Stores(Config.model_construct(home=released_home)) as opened:
         return Plants(opened).artifact()
+
+
+@pytest.fixture
+def leaves(plants):
+    """An empty project that counts, beside `plants`."""
+    return Plants(plants.stores, plants.root, "leaves").create(task="count")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a command, and returns its process and, if it listens, its URL."""
+    with ExitStack() as stack:
+
+        def start(command, *arguments):
+            log = tmp_path / f"{command}.log"
+            process = stack.enter_context(child(command, *arguments, output=stack.enter_context(log.open("wb"))))
+            listens = "--port" in arguments
+            return process, listens and eventually(lambda: re.search(r"listening on (\S+)\n", log.read_text()))[1]
+
+        yield start

@@ -92,6 +92,11 @@ class Meddler(httpx.BaseTransport):
         return [request for request in self.requests if f"/{kind}/" in request.url.path]
 
 
+def send(project, rosette, **fields):
+    parts = rosette.parts | fields
+    return project.upload(parts.pop("image"), **parts)
+
+
 def latest(plants):
     with plants.stores.database.read() as session:
         return releases.find(session, projects.find(session, plants.name))

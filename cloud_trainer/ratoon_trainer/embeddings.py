@@ -116,7 +116,7 @@ def exported_embeddings(candidate: Candidate, photos: Photos) -> Embeddings:
     graph = Graph(encoder)
 
     def compute(names: list[str]) -> Iterator[Rows]:
-        meter.passes[spec.backbone, spec.image_size] += len(names)
+        meter.passes[spec.backbone, spec.image_size] += len(names) * (1 + len(spec.modalities))
         return (row for (row,) in outputs("embedding", [encoder], photos, names))
 
     return Embeddings(candidate.shelf, candidate.parts["encoder"], graph.outputs, compute, graph.dequantise)

@@ -147,7 +147,12 @@ def continues(previous: Candidate | None, spec: Spec) -> TypeGuard[Candidate]:
 def starting_point(previous: Candidate | None, spec: Spec, settings: Settings) -> Encoder:
     if continues(previous, spec):
         return restore(spec, previous.read("weights"))
-    return pretrained(spec, settings.backbone_weights)
+    encoder = pretrained(spec, settings.backbone_weights)
+    if previous and continues(previous, replace(spec, modalities=previous.spec.modalities)):
+        # Only the modalities have changed, so the backbones of those that stay keep what they have learnt.
+        learnt = safetensors.torch.load(previous.read("weights"))
+        encoder.load_state_dict({name: one for name, one in learnt.items() if not name.startswith("fusion.")}, False)
+    return encoder
 
 
 def pretrained(spec: Spec, file: str | None, setting: str = "backbone_weights") -> Encoder:

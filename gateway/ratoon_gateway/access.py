@@ -28,8 +28,7 @@ _bearer = HTTPBearer(auto_error=False)
 
 
 def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
-    """Routes for these roles only, whose bodies may hold this many photos."""
-    limit = photos * MAX_BYTES + FIELD_BYTES
+    """Routes for these roles only, whose bodies may hold this many photos, each with the project's modalities."""
 
     class Guarded(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -38,8 +37,9 @@ def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
             async def guarded(request: Request) -> Response:
                 credentials = await _bearer(request)
                 secret = credentials.credentials if credentials else None
-                request.state.caller = await run_in_threadpool(_authenticate, request, secret, roles)
-                return await handle(limited(request, limit))
+                request.state.caller = caller = await run_in_threadpool(_authenticate, request, secret, roles)
+                pictures = photos * (1 + len(caller.project.stored_settings["modalities"]))
+                return await handle(limited(request, pictures * MAX_BYTES + FIELD_BYTES))
 
             return guarded
 

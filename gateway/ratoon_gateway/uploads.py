@@ -20,7 +20,7 @@ from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_route
 PREVIEW_SIDE = 2048
 CACHED = {"Cache-Control": "private, max-age=3600"}
 
-router = project_router("observations", *MEMBERS, photos=1 + len(media.MODALITIES))
+router = project_router("observations", *MEMBERS, photos=1)
 
 
 class Upload(Submission):

@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import Select, delete, exists, select
 from sqlalchemy.orm import Session, aliased
 
-from ratoon.errors import Conflict, NotFound
+from ratoon.errors import Conflict, Invalid, NotFound
 from ratoon.stores import Stores
 from ratoon.tables import Job, JobState, Lane, Project
 from ratoon_edge import backoff
@@ -71,6 +71,8 @@ def queue_run(
     session.execute(delete(Job).where(Job.project_id == project.id, Job.trigger == "import", Job.attempts == 0))
     own = project.settings
     wanted = own.changed(settings or {})
+    if wanted.task != own.task:
+        raise Invalid(f"the project's task is {own.task}, and a run cannot have another")
     if changes := {name: value for name, value in wanted if value != getattr(own, name)}:
         request["settings"] = changes
     return queue(session, project, "deep" if wanted.strategy == "deep" else "run", now, trigger, **request)

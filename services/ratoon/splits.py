@@ -4,7 +4,7 @@ Photos of one plant, and near-duplicates, share a group, so that no model is sco
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import insert, select, update
@@ -60,18 +60,13 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
             if isinstance(key, tuple) or _look_alike(new, other)
         }
         if related:
-            splits = set(related.values())
-            new.group_id = min(related)
-            # A photo that links two splits takes the whole group out of scoring.
-            new.split = splits.pop() if len(splits) == 1 else Split.TRAIN
+            new.group_id, new.split = _joined(session, project, related)
         else:
             label = (new.domain if settings.counts else new.proposed_key) or ""
             counter = counters[label] = counters.get(label) or _counter(session, project, label)
             new.group_id, new.split = new.public_id, new.split or split_for(counter.groups, settings)
             counter.groups += 1
         if len(related) > 1:
-            linked = (Observation.project_id == project.id, Observation.group_id.in_(related))
-            session.execute(update(Observation).where(*linked).values(group_id=new.group_id, split=new.split))
             for other in (other for others in neighbours.values() for other in others if other.group_id in related):
                 other.group_id, other.split = new.group_id, new.split
         session.add(new)
@@ -81,6 +76,24 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
     rows = [{"band": band, "observation_id": new.id} for new in arrivals for band in bands[new.public_id]]
     if rows:
         session.execute(insert(FingerprintBand).values(project_id=project.id), rows)
+
+
+def name_group(session: Session, project: Project, observation: Observation, name: str) -> None:
+    """For one that was placed before its plant was known."""
+    session.flush()
+    with session.no_autoflush:
+        observation.group_name = name
+        others = [one for found in _neighbours(session, project, [observation], set()).values() for one in found]
+    _joined(session, project, {observation.group_id: observation.split} | {one.group_id: one.split for one in others})
+
+
+def _joined(session: Session, project: Project, groups: Mapping[str, str]) -> tuple[str, str]:
+    """Makes one group of these, which each have a split. A link between two splits takes it out of scoring."""
+    group, split = min(groups), next(iter(groups.values())) if len(set(groups.values())) == 1 else Split.TRAIN
+    if len(groups) > 1:
+        linked = (Observation.project_id == project.id, Observation.group_id.in_(groups))
+        session.execute(update(Observation).where(*linked).values(group_id=group, split=split))
+    return group, split
 
 
 def _named(new: Observation, settings: Settings) -> tuple[int | None, str] | None:

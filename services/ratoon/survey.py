@@ -53,12 +53,12 @@ class Survey:
         """The files that a plant's id, or their likeness, ties together."""
         by_id = defaultdict(list)
         for file in self.hashes:
-            by_id[file.root, file.plant or file.path].append(file)
+            by_id[file.plant or file.path].append(file)
         unseen, plants = dict.fromkeys(self.hashes, True), []
         for first in (file for file in self.hashes if unseen.pop(file, False)):
             plants.append(plant := [first])
             for file in plant:
-                linked = (*by_id.pop((file.root, file.plant or file.path), []), *self.twins.get(file, ()))
+                linked = (*by_id.pop(file.plant or file.path, []), *self.twins.get(file, ()))
                 plant += [other for other in linked if unseen.pop(other, False)]
         return [sorted(plant, key=self.hashes.__getitem__) for plant in plants]
 
@@ -102,11 +102,7 @@ def survey(
 
 
 def holds_counts(root: Path) -> bool:
-    try:
-        with sources.opened(root, Reading(counts=True)):
-            return root.is_file() or not class_folders.has_classes(Folder(root)) or (root / "counts.csv").exists()
-    except Invalid:
-        return (root / "counts.csv").exists()
+    return root.is_file() or (root.is_dir() and sources.holds_counts(Folder(root)))
 
 
 def as_source(files: Sequence[LabelledFile]) -> Source:

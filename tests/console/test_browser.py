@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
-from ratoon_sim import synthetic
-from tests.harness import eventually, ratoon
+from ratoon_sim import rosettes, synthetic
+from tests.harness import eventually, ratoon, send
 
 HOSTILE = "<img src=x onerror=alert(1)> \"{x}\" & 'y'"
 
@@ -170,3 +170,22 @@ def test_users_text_stays_text_in_vietnamese_too(plants, curator):
         expect(page.locator("main")).to_contain_text(HOSTILE)
         expect(page.locator("img[src=x]")).to_have_count(0)
     expect(page).to_have_title("Overview · plants")
+
+
+def test_a_curator_sees_the_modalities_side_by_side_and_corrects_the_count(leaves, curator):
+    ids = [
+        send(leaves, rosettes.draw(n), count=count, domain=HOSTILE).json()["id"]
+        for n, count in enumerate((7, 7, 7, ""))
+    ]
+    page = curator(leaves, "first")
+    page.wait_for_function("() => document.querySelector('article:first-child div:nth-child(3) img')?.naturalWidth > 0")
+    boxes = [one.bounding_box() for one in shown(page).locator("figure").all()]
+    assert (len({box["y"] for box in boxes}), len({box["x"] for box in boxes})) == (1, 3)
+    expect(shown(page)).to_contain_text(HOSTILE)
+    for id, keys in zip(ids, (["a"], ["+", "+", "-", "a"], ["1", "2", "Enter"], ["a", "0", "a"]), strict=True):
+        for key in keys:
+            press(page, key, id)
+    eventually(lambda: record(leaves, ids[3])["state"] == "verified")
+    assert [record(leaves, id)["count"] for id in ids] == [7, 8, 12, 0]
+    page.get_by_role("link", name="Overview").click()
+    expect(page.get_by_text("Exact counts by release")).to_be_visible()

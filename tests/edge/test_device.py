@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from ratoon.survey import LabelledFile
 from ratoon_edge import backoff
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
@@ -15,7 +16,7 @@ from ratoon_edge.policy import Conditions, Policy
 from ratoon_sim import synthetic
 from ratoon_sim.fleet import Fleet
 from ratoon_sim.link import Profile
-from tests.harness import Meddler, encode, picture
+from tests.harness import Meddler, encode, lay_out, picture
 
 DAY = timedelta(days=1)
 
@@ -189,8 +190,8 @@ def test_a_fleet_on_terrible_links_loses_nothing_and_repeats_under_its_seed(rele
     def simulate(folder):
         terrible = Profile(drop=0.4, lost_reply=0.3)
         fleet = Fleet(tmp_path / folder, released.url, released.token("enrol"), size=3, seed=1, profiles=[terrible])
-        for number in range(30):
-            fleet.capture(synthetic.draw(0, 100 + number), "a", ["a", "b"])
+        for path in sorted(lay_out(tmp_path / "photos", {f"{n}.jpg": 100 + n for n in range(30)}).iterdir()):
+            fleet.capture(LabelledFile(path, "a"), ["a", "b"])
         for _ in range(200):
             fleet.tick(timedelta(hours=3))
             if not fleet.waiting() and fleet.on_version(1) == 3:

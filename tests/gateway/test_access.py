@@ -10,7 +10,7 @@ MEMBERS = {"device", *CURATORS}
 ALLOWED = {
     "post /observations": MEMBERS,
     "get /observations/{id}": MEMBERS,
-    "get /observations/{id}/image": MEMBERS,
+    **{f"get /observations/{{id}}/{role}": MEMBERS for role in ("image", "depth", "thermal")},
     "get /manifest": MEMBERS,
     "get /artifacts/{digest}.tflite": MEMBERS,
     "get /manifest.jws": MEMBERS,

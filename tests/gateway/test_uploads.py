@@ -43,7 +43,14 @@ def test_a_duplicate_reveals_nothing_of_another_contributor(plants):
     other = plants.as_("device", 1)
     assert second.status_code == 200
     for seen in (second.json(), other.get(f"observations/{second.json()['id']}").json()):
-        assert {name for name, value in seen.items() if value} == {"id", "state", "sha256", "domain", "fit_to_train"}
+        assert {name for name, value in seen.items() if value} == {
+            "id",
+            "state",
+            "sha256",
+            "media",
+            "domain",
+            "fit_to_train",
+        }
         assert seen["state"] == "pending"
         assert seen["id"] != first["id"]
     assert other.get(f"observations/{first['id']}").status_code == 404

@@ -1,33 +1,16 @@
 """The whole loop, with the gateway and the worker as the processes that an operator starts."""
 
 import os
-import re
 import signal
 import subprocess
-from contextlib import ExitStack
 
 import pytest
 
 from ratoon.stores import Stores
 from ratoon_cli.commands.demo import play
-from ratoon_cli.processes import child
 from ratoon_edge.device import Device
 from ratoon_sim import synthetic
 from tests.harness import Plants, as_words, eventually, ratoon, ratoon_json
-
-
-@pytest.fixture
-def start(tmp_path):
-    """Starts a command, and returns its process and, if it listens, its URL."""
-    with ExitStack() as stack:
-
-        def start(command, *arguments):
-            log = tmp_path / f"{command}.log"
-            process = stack.enter_context(child(command, *arguments, output=stack.enter_context(log.open("wb"))))
-            listens = "--port" in arguments
-            return process, listens and eventually(lambda: re.search(r"listening on (\S+)\n", log.read_text()))[1]
-
-        yield start
 
 
 def children(process_id):

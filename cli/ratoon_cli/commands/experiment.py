@@ -125,6 +125,8 @@ def experiment(
         note(f"left out {label!r}: only {photos} photos")
     if skipped := found["skipped"]:
         note(f"skipped {len(skipped)}, which the report lists, such as {skipped[0]['where']!r}: {skipped[0]['reason']}")
+    if task == "count":
+        note(f"The tasks, in order: {'; '.join(found['tasks'])}")
     note(f"Wrote results.json and report.html in {folder}")
     if as_json:
         print_json(found | {"report": str(folder / "report.html")})

@@ -43,9 +43,9 @@ class Projected(nn.Module):
             is_shown = torch.rand_like(present) >= HIDDEN_SHARE
             is_shown[:, 0] = True
             present = present * is_shown
-        each: Tensor = torch.stack([project(features[:, n]) for n, project in enumerate(self.projections)], dim=1)
-        each = each * present[..., None]
-        return self.join(each, present) if len(self.projections) > 1 else each[:, 0]
+        projected = [project(features[:, n]) for n, project in enumerate(self.projections)]
+        each = torch.stack(projected, dim=1).mul(present[..., None])
+        return self.join(each, present) if len(projected) > 1 else each[:, 0]
 
     def join(self, each: Tensor, present: Tensor) -> Tensor:
         raise NotImplementedError
@@ -62,7 +62,8 @@ class Attention(Projected):
 
     def join(self, each: Tensor, present: Tensor) -> Tensor:
         absent = NEVER * (1 - present)
-        each = each * (self.weigh(each.flatten(1)) + absent).softmax(dim=1)[..., None]
+        weights: Tensor = (self.weigh(each.flatten(1)) + absent).softmax(dim=1)
+        each = each * weights[..., None]
         query, others = each[:, :1], each[:, 1:]
         attended: Tensor = self.attend(query, others, others, key_padding_mask=absent[:, 1:])[0]
         # As the paper has it, the photo would only steer the attention; the residual lets it count alone.

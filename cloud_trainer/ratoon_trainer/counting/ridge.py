@@ -29,12 +29,20 @@ def solve(features: Floats, counts: Floats, weights: Floats, modalities: int = 0
         scaled[rows, columns] = (seen - centre[columns]) / spread[columns]
     mean, roots = np.average(counts, weights=weights), np.sqrt(weights / weights.mean()).astype(np.float32)
     scaled *= roots[:, None]
-    moments, products = (scaled.T @ scaled).astype(np.float64), scaled.T @ ((counts - mean) * roots).astype(np.float32)
+    wanted = ((counts - mean) * roots).astype(np.float32)
 
     weight = np.zeros((len(sets), features.shape[1]))
     for row, chosen in zip(weight, sets, strict=True):
         used = np.flatnonzero(np.repeat(chosen, block))
-        penalised = moments[np.ix_(used, used)] + PENALTY * block * np.eye(len(used))
-        row[used] = scipy.linalg.solve(penalised, products[used], assume_a="pos") / spread[used]
+        row[used] = _ridge(scaled[:, used], wanted, PENALTY * block) / spread[used]
     gates = np.eye(len(sets), features.shape[1], width) if modalities else np.zeros((0, 0))
     return Head(weight, mean - weight[:, :width] @ centre, gates=gates)
+
+
+def _ridge(features: Floats, wanted: Floats, penalty: float) -> Floats:
+    """Through the smaller of the two systems that give the same answer."""
+    is_wide = features.shape[1] > len(features)
+    products = (features @ features.T if is_wide else features.T @ features).astype(np.float64)
+    products[np.diag_indices_from(products)] += penalty
+    solved = scipy.linalg.solve(products, wanted if is_wide else features.T @ wanted, overwrite_a=True, assume_a="pos")
+    return np.asarray(features.T @ solved if is_wide else solved)

@@ -90,6 +90,10 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
         _forget_unfinished(arm.folder / shelf.prefix, saved.with_suffix(".begun"))
     train = [photo for photo in arm.division.train if photo.increment <= increment]
     since = before.increment if before else -1
+    # Those of every task, since a network that gained an input midway would start anew, on all the photos.
+    modalities = tuple(
+        {role for photo in arm.division.train for role, _ in photo.modalities} & set(settings.modalities)
+    )
     samples = [
         Sample(
             photo.sha256,
@@ -97,7 +101,7 @@ def _step(arm: Arm, settings: Settings, increment: int, before: Step | None, thr
             fresh=photo.increment > since,
             latest=photo.increment == increment,
             domain=photo.domain,
-            modalities=tuple(role for role, _ in photo.modalities if role in settings.modalities),
+            modalities=modalities,
         )
         for photo in train
     ]

@@ -41,6 +41,9 @@ def miscounted(data: Snapshot, pool: Pool) -> list[int]:
     """As `mislabelled`, for counts that are far from what the incumbent makes of their photos."""
     assert data.incumbent
     recent = [row for row in data.rows if data.is_fresh(row) and not row.confirmed]
+    # The incumbent is no judge of a domain that it never saw, unless there is nothing else to blame.
+    known = {row.domain for row in data.in_split(Split.TRAIN) if not data.is_fresh(row)}
+    recent = [row for row in recent if row.domain in known] or recent
     learnt = [row for row in recent if row.split != Split.HOLDOUT]
     (found,) = estimates([pool.shelf.get(data.incumbent.sha256)], pool.photos, [row.photo for row in learnt])
     most = max(LEAVES_OFF, ERRORS_OFF * (data.incumbent.mse or 0) ** 0.5)

@@ -24,7 +24,8 @@ class Gem(Rehearsal):
         earlier = recalled(run.previous, "ages")
         ages = np.array([min(earlier.get(sample.photo, -1) + 1, self.constraints - 1) for sample in buffer])
         episodes = [[buffer[row] for row in np.flatnonzero(ages == age)] for age in np.unique(ages)]
-        sizes, weights = [self.draw_size(episode) for episode in episodes], list(run.network.parameters())
+        sizes = [self.draw_size(episode) for episode in episodes]
+        weights = [one for one in run.network.parameters() if one.requires_grad]
 
         def part(batch: Batch, number: int) -> Tensor:
             """The loss on the new photos, which are part 0, or on an episode's."""

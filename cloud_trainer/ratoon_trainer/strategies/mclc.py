@@ -43,15 +43,17 @@ class Mclc(Rehearsal):
     def _loss(self, run: Training, buffer: Buffer) -> Loss:
         network, task, drawn = run.network, run.task, self.draw_size(list(buffer))
         # The network has not been trained yet, so this copy is the previous release.
-        teacher = copy.deepcopy(network).eval().requires_grad_(False)
+        teacher = copy.deepcopy(network).eval()
 
         def loss(batch: Batch) -> Tensor:
-            fused, old_fused = _fused(network, batch.images), _fused(teacher, batch.images)
+            with torch.no_grad():
+                old_counts = _regressed(teacher, old_fused := _fused(teacher, batch.images))
+            fused = _fused(network, batch.images)
             counts, truth = _regressed(network, fused), batch.targets
             stored = torch.stack([buffer[sample] for sample in batch.samples[-drawn:]])
             replay = FEATURE_REPLAY * task.loss(_regressed(network, stored), truth[-drawn:])
             replay = replay + INPUT_REPLAY * task.loss(counts[-drawn:], truth[-drawn:])
-            drift = functional.mse_loss(fused, old_fused) + functional.mse_loss(counts, _regressed(teacher, old_fused))
+            drift = (fused - old_fused).square().sum(dim=1).mean() + functional.mse_loss(counts, old_counts)
             return task.loss(counts[:-drawn], truth[:-drawn]) + replay + DISTILLATION * drift
 
         return loss

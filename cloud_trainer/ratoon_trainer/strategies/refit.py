@@ -19,7 +19,10 @@ class Refit(Strategy):
         """What the settings leave open stays as it was released."""
         released = previous.spec if previous else Spec(BACKBONE, IMAGE_SIZE)
         wanted = Spec.wanted(self.settings, released.backbone, released.image_size)
-        return task.spec(wanted, pool, self.settings, released.fusion)
+        spec = task.spec(wanted, pool, self.settings, released.fusion)
+        # A trained fusion is of use only behind the encoders that it was trained with.
+        is_same = (spec.backbone, spec.modalities) == (released.backbone, released.modalities)
+        return spec if is_same else task.spec(wanted, pool, self.settings, None)
 
     def update(self, previous: Candidate | None, pool: Pool, task: Task) -> Candidate:
         spec = self.spec(previous, pool, task)

@@ -53,7 +53,7 @@ COUNTING = {
     "file": f"rgb rgbpath rgbfile rgbimage {NAMES['file']}",
     **{role: f"{role} {role}path {role}file {role}image" for role in MODALITIES},
     "count": "count leafcount leaves nleaves numleaves numberofleaves leafnumber counts",
-    "group": f"plant {NAMES['group']} pot potid",
+    "group": f"plant plantid plantno plantnumber plantname pot potid {NAMES['group']}",
     "domain": f"{NAMES['domain']} crop",
 } | {field: NAMES[field] for field in (*PLACED, *CREDITED)}
 SCIENTIFIC = ("species", "accepted_name", "canonical_name", "scientific_name")

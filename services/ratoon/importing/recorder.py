@@ -114,6 +114,8 @@ class Recorder:
                 self._verdict(session, project, entry)
         if earlier.contributor_id is None or session.get_one(Contributor, earlier.contributor_id).is_backlog:
             _fill_in(earlier, entry)
+            if earlier.id and entry.details.group and earlier.group_name is None:
+                splits.name_group(session, project, earlier, entry.details.group)
 
     def _verify(
         self, session: Session, project: Project, entry: Entry, observation: Observation, now: datetime

@@ -19,6 +19,7 @@ from ratoon.text import plain
 TABLES = (".csv", ".tsv", ".tab")
 # A checklist of this name is read with the photos beside it.
 CHECKLIST = "taxa.csv"
+FOR_COUNTS = "Leaf counts need a project that was created with --task count"
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,26 @@ def opened(path: Path, reading: Reading | None = None) -> Iterator[Source]:
             if not ("file" in table.columns or columns.names_taxa(table.columns)):
                 raise Invalid(
                     f"{path.name} has no column of photos (file, url) or of names (label, scientific_name), as"
-                    f" {table.headed}; name them, as in --column file=TITLE --column label=TITLE"
+                    f" {table.headed}; name them, as in --column file=TITLE --column label=TITLE. {FOR_COUNTS}"
                 )
             yield Source(_of_rows(table, tree, reading), table.titles, table.ignored)
         else:
             raise Invalid(f"{path.name} is not a folder, a zip, or a CSV or TSV table; save a workbook as CSV UTF-8")
 
 
+def holds_counts(tree: Tree) -> bool:
+    """Whether a table at its top gives its photos' counts, and neither that nor class folders give their labels."""
+    for name in (name for name in tree.top() if name.lower().endswith(TABLES)):
+        with suppress(Invalid):
+            counted, labelled = (Table(tree, name, {}, counts).columns for counts in (True, False))
+            if counted.keys() >= {"file", "count"} and not ("file" in labelled and columns.names_taxa(labelled)):
+                return "file" not in labelled or "count" in name.lower() or not class_folders.has_classes(tree)
+    return False
+
+
 def _of_tree(tree: Tree, reading: Reading, stack: ExitStack) -> Source:
+    if not reading.columns and holds_counts(tree):
+        raise Invalid(f"a table here gives counts, and no labels. {FOR_COUNTS}")
     top = tree.top()
     parts = [_of_rows(Table(tree, CHECKLIST, {}), tree, reading)] if CHECKLIST in top else []
     table: Table | Archive | None = None

@@ -104,6 +104,8 @@ bind(async (key, event) => {
   if (!article) return;
   const figures = [...article.querySelectorAll("figure")];
   const field = article.querySelector(".count input");
+  // On a button or a link, Enter presses that.
+  if (key === "enter" && event.target.closest("button, a")) return;
   if (field && /^([a\d+=/-]|enter)$/.test(key)) {
     if (!/\d/.test(key) || document.activeElement !== field) event.preventDefault();
     return key === "/" ? undefined : editCount(article, field, key);
