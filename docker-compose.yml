@@ -26,6 +26,12 @@ x-environment: &environment
   RATOON_S3_REGION: ${RATOON_S3_REGION:-}
   RATOON_PUBLIC_URL: ${RATOON_PUBLIC_URL:-http://127.0.0.1:${RATOON_PORT:-8000}}
   RATOON_THREADS: ${RATOON_THREADS:-}
+  RATOON_TRAINING_PROCESSES: ${RATOON_TRAINING_PROCESSES:-}
+  RATOON_S3_PUBLIC_URL: ${RATOON_S3_PUBLIC_URL:-}
+  RATOON_WEBHOOK_URL: ${RATOON_WEBHOOK_URL:-}
+  RATOON_WEBHOOK_SECRET: ${RATOON_WEBHOOK_SECRET:-}
+  # Only this server and its proxy can reach the gateway, so the address that they pass on is the caller's.
+  FORWARDED_ALLOW_IPS: "*"
 
 x-ratoon: &ratoon
   <<: *confined

@@ -18,7 +18,6 @@ from pathlib import Path
 from sqlalchemy import select
 
 from ratoon import (
-    ingest,
     projects,
     releases,
     review_queue,
@@ -29,6 +28,7 @@ from ratoon import (
     triage,
 )
 from ratoon.importing import importer
+from ratoon.intake import Intake
 from ratoon.stores import Stores
 from ratoon.submission import Submission
 from ratoon.tables import Job, Observation, Role
@@ -108,17 +108,17 @@ def replay(stores, stream, show):
         if who not in callers:
             with stores.database.write() as session:
                 secret = tokens.issue(session, projects.find(session, "p"), role, stores.clock()).token
-                callers[who] = tokens.authenticate(session, secret, "p", [role])
+                callers[who] = tokens.callers(session, [secret])[0]
         return callers[who]
 
-    is_on = False
+    is_on, intake = False, Intake(stores)
     for start in range(0, len(stream), BATCH):
         show("replaying", start, len(stream))
         for upload in stream[start : start + BATCH]:
             who, label = upload.opinions[0]
             # The other echoer's app does not say where the label came from.
             said = Submission(label=label, label_source="model" if who == "echo 0" else None)
-            receipt, _ = ingest.upload(stores, caller(who, Role.DEVICE), upload.file.read(), said)
+            receipt, _ = intake.upload(caller(who, Role.DEVICE), upload.file.parts(), said)
             truth[receipt.public_id], was_on[receipt.public_id] = upload.file.label, is_on
         stores.clock.advance(timedelta(hours=6))
         with stores.database.write() as session:

@@ -186,7 +186,7 @@ class Plants:
         return self.as_("curator").get("manifest").json()
 
     def sweep(self):
-        sweep(self.stores, lambda: None)
+        sweep(self.stores, lambda lane: None)
 
     def stored_objects(self):
         return [path for path in (self.stores.config.home / "objects").rglob("*") if path.is_file()]

@@ -7,9 +7,10 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -46,33 +47,72 @@ def free_ports(count):
         return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
 
 
-@contextmanager
-def running(command, ready, stop=signal.SIGTERM, **options):
-    """Runs a server for the length of the block, which starts once `ready()` is true."""
-    with (
-        tempfile.NamedTemporaryFile(suffix=".log") as log,
-        subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options) as process,
-    ):
+class Server:
+    """Runs for the length of a block, which starts once `ready()` is true. It can be killed and started again."""
+
+    def __init__(self, command, ready, stop=signal.SIGTERM, url=None, **options):
+        self.command, self.ready, self.url, self._stop, self._options = command, ready, url, stop, options
+
+    def __enter__(self):
+        self._log = tempfile.NamedTemporaryFile(suffix=".log")
         try:
-            deadline = time.monotonic() + START_SECONDS
-            while not ready():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    output = Path(log.name).read_text(errors="replace")[-4000:]
-                    pytest.fail(f"{command} did not start:\n{output}", pytrace=False)
-                time.sleep(0.1)
-            yield process
-        finally:
-            process.send_signal(stop)
-            try:
-                process.wait(30)
-            except subprocess.TimeoutExpired:
-                process.kill()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(self._stop)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(30)
+        self.kill()
+        self._log.close()
+
+    def start(self):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log}
+        self.process = subprocess.Popen(self.command, start_new_session=True, **streams, **self._options)
+        deadline = time.monotonic() + START_SECONDS
+        while not self.ready():
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                pytest.fail(f"{self.command} did not start:\n{self.output()[-4000:]}", pytrace=False)
+            time.sleep(0.1)
+
+    def signal(self, number):
+        """To it and to its children."""
+        for process in [self.process.pid, *children(self.process.pid)] * (self.process.poll() is None):
+            with suppress(ProcessLookupError):
+                os.kill(process, number)
+
+    def kill(self):
+        self.signal(signal.SIGKILL)
+        self.process.wait()
+
+    def output(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+
+def children(process_id):
+    listed = subprocess.run(["pgrep", "-P", str(process_id)], capture_output=True, text=True)
+    return [int(line) for line in listed.stdout.split()]
+
+
+def gateway(command=("-m", "ratoon_cli", "gateway"), **options):
+    (port,) = free_ports(1)
+    url = f"http://{LOOPBACK}:{port}"
+    return Server(
+        [sys.executable, *command, "--port", str(port)], lambda: _answers(f"{url}/healthz"), url=url, **options
+    )
+
+
+def worker(*arguments, **options):
+    return Server([sys.executable, "-m", "ratoon_cli", "worker", *arguments], lambda: True, **options)
 
 
 @contextmanager
-def postgres_account():
+def postgres_account(parent=None):
     """Yields a folder, and the `subprocess` options that run as its owner. PostgreSQL refuses to run as root."""
-    with tempfile.TemporaryDirectory(prefix="ratoon-postgres-") as folder:
+    with tempfile.TemporaryDirectory(prefix="ratoon-postgres-", dir=parent) as folder:
         options = {"cwd": folder}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
@@ -92,8 +132,8 @@ def _fresh_name():
     return f"test{secrets.token_hex(6)}"
 
 
-@pytest.fixture(scope="session")
-def postgres_server():
+@contextmanager
+def postgres(parent=None, syncs=False):
     programs = Path(binary("initdb")).resolve().parent
     (port,) = free_ports(1)
     password = secrets.token_hex(16)
@@ -106,15 +146,32 @@ def postgres_server():
             return False
         return True
 
-    with postgres_account() as (folder, account):
+    with postgres_account(parent) as (folder, account):
         (folder / "password").write_text(password)
         (folder / "password").chmod(0o644)
         initdb = ["-D", "data", "-U", "ratoon", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "--no-locale"]
         subprocess.run([programs / "initdb", *initdb, "--no-sync"], check=True, stdout=subprocess.DEVNULL, **account)
-        command = [programs / "postgres", "-D", "data", "-h", LOOPBACK, "-p", str(port), "-k", "", "-F"]
+        command = [
+            programs / "postgres",
+            "-D",
+            "data",
+            "-h",
+            LOOPBACK,
+            "-p",
+            str(port),
+            "-k",
+            "",
+            *["-F"] * (not syncs),
+        ]
         # SIGTERM would wait for every client to leave.
-        with running(command, ready, stop=signal.SIGINT, **account):
-            yield url
+        with Server(command, ready, signal.SIGINT, url, **account) as server:
+            yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres() as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -125,8 +182,7 @@ def postgres_url(postgres_server):
     return f"{postgres_server}/{name}"
 
 
-@pytest.fixture(scope="session")
-def redis_server(tmp_path_factory):
+def valkey(folder):
     program = binary("valkey-server", "redis-server")
     (port,) = free_ports(1)
     password = secrets.token_hex(16)
@@ -140,8 +196,13 @@ def redis_server(tmp_path_factory):
             return False
 
     command = [program, "--bind", LOOPBACK, "--port", str(port), "--requirepass", password, "--save", ""]
-    with running(command, ready, cwd=tmp_path_factory.mktemp("redis")):
-        yield url
+    return Server(command, ready, url=url, cwd=folder)
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with valkey(tmp_path_factory.mktemp("redis")) as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -156,8 +217,8 @@ def weed_options(ports):
     return [f"-{name}={port}" for name, port in zip(WEED_PORTS, ports, strict=True)]
 
 
-@pytest.fixture(scope="session")
-def s3_server():
+@contextmanager
+def seaweed(parent=None):
     program = binary("weed")
     ports = free_ports(len(WEED_PORTS))
     port = ports[0]
@@ -171,12 +232,25 @@ def s3_server():
     ]
     environment = os.environ | {"AWS_ACCESS_KEY_ID": ACCESS_KEY, "AWS_SECRET_ACCESS_KEY": SECRET_KEY}
     health = f"http://{LOOPBACK}:{port}/healthz"
+    with _s3(command, health, port, environment, parent) as server:
+        yield server
+
+
+@contextmanager
+def _s3(command, health, port, environment, parent):
+    url = f"http://{ACCESS_KEY}:{SECRET_KEY}@{LOOPBACK}:{port}"
     with (
-        tempfile.TemporaryDirectory(prefix="ratoon-s3-") as folder,
+        tempfile.TemporaryDirectory(prefix="ratoon-s3-", dir=parent) as folder,
         # An orderly stop takes half a minute, and the data is thrown away.
-        running(command, lambda: _answers(health), stop=signal.SIGKILL, cwd=folder, env=environment),
+        Server(command, lambda: _answers(health), signal.SIGKILL, url, cwd=folder, env=environment) as server,
     ):
-        yield f"http://{ACCESS_KEY}:{SECRET_KEY}@{LOOPBACK}:{port}"
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with seaweed() as server:
+        yield server.url
 
 
 @pytest.fixture
@@ -185,8 +259,8 @@ def s3_url(s3_server):
     return f"{s3_server}/{_fresh_name()}"
 
 
-@pytest.fixture(scope="session")
-def minio_server():
+@contextmanager
+def minio(parent=None):
     program = binary("minio")
     (port,) = free_ports(1)
     command = [program, "server", "--address", f"{LOOPBACK}:{port}", "--certs-dir", "certs", "data"]
@@ -198,11 +272,14 @@ def minio_server():
         "MINIO_CALLHOME_ENABLE": "off",
     }
     health = f"http://{LOOPBACK}:{port}/minio/health/cluster"
-    with (
-        tempfile.TemporaryDirectory(prefix="ratoon-minio-") as folder,
-        running(command, lambda: _answers(health), cwd=folder, env=environment),
-    ):
-        yield f"http://{ACCESS_KEY}:{SECRET_KEY}@{LOOPBACK}:{port}"
+    with _s3(command, health, port, environment, parent) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio_server():
+    with minio() as server:
+        yield server.url
 
 
 @pytest.fixture

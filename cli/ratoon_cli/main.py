@@ -20,6 +20,7 @@ from ratoon_cli.commands import (
     status,
     taxon,
     token,
+    upkeep,
 )
 from ratoon_edge.errors import RatoonError
 
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (demo, services, data, run, model, status, experiment, fleet):
+for commands in (demo, services, data, run, model, status, upkeep, experiment, fleet):
     app.add_typer(commands.app)
 app.add_typer(project.app, name="project")
 app.add_typer(token.app, name="token")

@@ -16,6 +16,7 @@ ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="The project.")
 
 # Where stderr is a file or a pipe, progress is a line at most this often.
 LOG_SECONDS = 3.0
+SHOWN = 30
 
 
 def print_json(document: object) -> None:
@@ -36,6 +37,12 @@ def user() -> str:
 
 def note(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def print_list(title: str, lines: Sequence[str]) -> None:
+    if lines:
+        more = [f"and {len(lines) - SHOWN} more, which --json lists"] * (len(lines) > SHOWN)
+        print(f"{title}:", *(f"  {line}" for line in (*lines[:SHOWN], *more)), sep="\n")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -7,6 +7,7 @@ a half-written shard is never seen, and only the shards that are needed are fetc
 import io
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.inference import outputs
 from ratoon_trainer.pool import Photos, Sample
 
-SHARD_ROWS = 4096
+SHARD_ROWS, MERGED_FROM = 4096, 8
 
 Rows = NDArray[Any]
 
@@ -42,13 +43,15 @@ class Embeddings:
         self._restore = restore
         self._objects = shelf.objects
         self._folder = f"{shelf.prefix}/embeddings/{encoder_hash}"
-        self._read_index()
+        self.read_index()
 
-    def _read_index(self) -> None:
+    def read_index(self) -> None:
         self._places: dict[str, tuple[str, int]] = {}
         keys = set(self._objects.keys(self._folder))
         for shard in sorted(key for key in keys if f"{key}.photos" in keys):
-            self._index(shard, self._objects.get(f"{shard}.photos").decode().split())
+            # One that was merged away since the listing only costs embedding its photos again.
+            with suppress(NotFound):
+                self._index(shard, self._objects.get(f"{shard}.photos").decode().split())
 
     def __contains__(self, sample: Sample) -> bool:
         return sample.photo in self._places
@@ -57,8 +60,8 @@ class Embeddings:
         try:
             return self._gather(samples)
         except NotFound:
-            # An erasure has rewritten a shard since the index was read.
-            self._read_index()
+            # An erasure or a merge has rewritten a shard since the index was read.
+            self.read_index()
             return self._gather(samples)
 
     def _gather(self, samples: Sequence[Sample]) -> NDArray[np.float32]:
@@ -98,6 +101,27 @@ def erase(shelf: Shelf, photos: set[str]) -> None:
         # The list goes last, so that a second try finds what the first left.
         objects.delete(shard)
         objects.delete(key)
+
+
+def merge(shelf: Shelf, erased: set[str]) -> None:
+    """Each scoring of uploads adds a small shard, and every later job has to fetch its list."""
+    objects, small = shelf.objects, defaultdict(list)
+    keys = set(objects.keys(f"{shelf.prefix}/embeddings"))
+    for shard in sorted(key for key in keys if f"{key}.photos" in keys):
+        with suppress(NotFound):
+            if len(names := objects.get(f"{shard}.photos").decode().split()) < SHARD_ROWS // 2:
+                small[shard.rpartition("/")[0]].append((shard, names))
+    for folder, shards in ((folder, shards) for folder, shards in small.items() if len(shards) >= MERGED_FROM):
+        rows: dict[str, Rows] = {}
+        # An erasure may have rewritten one meanwhile; the next clean-up then tries again.
+        with suppress(NotFound):
+            for shard, names in shards:
+                rows |= dict(zip(names, np.load(io.BytesIO(objects.get(shard))), strict=True))
+            kept = chunks((name for name in rows if name not in erased), SHARD_ROWS)
+            made = {_store(objects, folder, names, np.stack([rows[name] for name in names])) for names in kept}
+            for shard in (shard for shard, _ in shards if shard not in made):
+                objects.delete(f"{shard}.photos")
+                objects.delete(shard)
 
 
 def _store(objects: Objects, folder: str, names: list[str], rows: Rows) -> str:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sqlalchemy.orm import Session
 
@@ -16,8 +16,16 @@ from ratoon.errors import Conflict, Unavailable
 from ratoon.jobs import Claim, LeaseLost
 from ratoon.stores import Stores
 from ratoon.tables import Job, JobState, Project
-from ratoon_edge.errors import RatoonError
+from ratoon.upkeep import checks
+from ratoon_edge.errors import PhotoError, RatoonError
+from ratoon_trainer import team
 from ratoon_trainer.pool import Progress
+from ratoon_trainer.runs.snapshot import Snapshot, checkpoints_of
+
+T = TypeVar("T")
+
+# A job that reports nothing for this long has hung, and its lease is left to end.
+HUNG_SECONDS = 2 * 3600
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +39,14 @@ class Heartbeat(threading.Thread):
         self._show = show
         self._progress: dict[str, Any] | None = None
         self._lost: LeaseLost | None = None
+        self._heard = time.monotonic()
         # When the present count began, where it stood then, and its total.
         self._since = (stores.clock(), 0, 0)
 
     def report(self, stage: str, done: int, total: int) -> None:
         if self._lost:
             raise self._lost
+        self._heard = time.monotonic()
         now = self._stores.clock()
         if total != self._since[2] or done < self._since[1]:
             self._since = (now, done, total)
@@ -46,6 +56,8 @@ class Heartbeat(threading.Thread):
 
     def run(self) -> None:
         while not self.stop.wait(min(2.0, self._stores.config.lease_seconds / 4)):
+            if time.monotonic() - self._heard > HUNG_SECONDS:
+                return
             try:
                 jobs.renew(self._stores, self._claim, self._progress)
             except LeaseLost as lost:
@@ -66,20 +78,65 @@ def execute(stores: Stores, claim: Claim, show: Progress = lambda *_: None) -> d
     heartbeat = Heartbeat(stores, claim, show)
     heartbeat.start()
     try:
-        with stores.database.read() as session:
-            kind = session.get_one(Job, claim.job_id).kind
+        job = job_of(stores, claim)
         # Each kind of job is a module, imported only now, since some of them load torch.
-        handler = import_module(f"ratoon_trainer.runs.{'release' if kind == 'run' else kind}")
-        result: dict[str, Any] = handler.run(stores, claim, heartbeat.report)
+        handler = import_module(f"ratoon_trainer.runs.{'release' if job.kind == 'run' else job.kind}")
+        with stores.database.read() as session:
+            project = session.get_one(Project, job.project_id).name
+        try:
+            result: dict[str, Any] = handler.run(stores, claim, heartbeat.report)
+        except PhotoError:
+            # A team's processes are out of step by now, so there the next attempt goes on.
+            if job.kind == "share" or not checks.set_aside(stores, project, heartbeat.report) or team.size() > 1:
+                raise
+            result = handler.run(stores, claim, heartbeat.report)
+        if job.kind in ("run", "deep"):
+            _drop_checkpoints(stores, project, job)
         return result
     except BaseException as error:
         cause = str(error) if isinstance(error, RatoonError) else repr(error)
-        with contextlib.suppress(LeaseLost):
-            jobs.fail(stores, claim, "it was interrupted" if isinstance(error, KeyboardInterrupt) else cause)
+        with contextlib.suppress(LeaseLost, Unavailable):
+            jobs.fail(
+                stores,
+                claim,
+                "it was interrupted" if isinstance(error, KeyboardInterrupt) else cause,
+                isinstance(error, Unavailable),
+            )
         raise
     finally:
         heartbeat.stop.set()
         heartbeat.join()
+
+
+def job_of(stores: Stores, claim: Claim) -> Job:
+    with stores.database.glance() as session:
+        if (job := session.get(Job, claim.job_id)) is None:
+            raise LeaseLost(f"run {claim.job_id} was cancelled")
+        return job
+
+
+def _drop_checkpoints(stores: Stores, project: str, job: Job) -> None:
+    """The job is done, so an outage must not fail it; the daily clean-up takes what is left."""
+    with contextlib.suppress(Unavailable):
+        for key in stores.objects.keys(checkpoints_of(stores, project, job.kind)):
+            stores.objects.delete(key)
+
+
+def as_team(stores: Stores, lead: Callable[[], T]) -> T | None:
+    """Under torchrun, the first process calls `lead`, and the others help with each deep run that it comes to."""
+    if team.size() == 1:
+        return lead()
+    from ratoon_trainer.runs.deep import assist
+
+    with team.joined():
+        result = None if team.rank() else lead()
+        while data := team.of_leader(cast("Snapshot | None", None)):
+            try:
+                assist(stores, data)
+            except PhotoError:
+                checks.set_aside(stores, data.project, lambda *_: None)
+                raise
+        return result
 
 
 def work_until_idle(stores: Stores) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Makes torch run well on what is at hand, for every strategy alike."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
 def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    # By its number, since the current device is set for one thread only.
+    return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
 
 
 def mixed_precision() -> torch.autocast:

@@ -5,14 +5,16 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ratoon.batching import chunks
-from ratoon.objects import Shelf
+from ratoon.errors import NotFound
+from ratoon.objects import Objects, Shelf
 from ratoon.settings import Settings
+from ratoon_edge.errors import PhotoError
 from ratoon_edge.media import Frame, decode
 
 T = TypeVar("T")
@@ -50,6 +52,18 @@ class Photos:
     read: Callable[[str], bytes]
     threads: int = 1
     progress: Progress = lambda stage, done, total: None
+    # Has other workers help to run exported files on many photos.
+    fan_out: "Callable[[str, Sequence[bytes], Sequence[str], Progress], Iterator[list[NDArray[Any]]]] | None" = None
+
+    @classmethod
+    def on(cls, shelf: Shelf, threads: int, progress: Progress) -> Self:
+        def read(photo: str) -> bytes:
+            try:
+                return shelf.get(photo)
+            except NotFound as error:
+                raise PhotoError(f"a photo is gone: {error}") from error
+
+        return cls(read, threads, progress)
 
     def pixels(self, photo: str, size: int, modalities: Sequence[str] = ()) -> Frame:
         return decode(self.read(photo), size, size, modalities)
@@ -64,6 +78,21 @@ class Photos:
 
 
 @dataclass(frozen=True)
+class Checkpoints:
+    """Where a run's training loop keeps its state, and how often."""
+
+    objects: Objects
+    key: str
+    seconds: float
+
+    def load(self) -> bytes | None:
+        try:
+            return self.objects.get(self.key)
+        except NotFound:
+            return None
+
+
+@dataclass(frozen=True)
 class Pool:
     train: Sequence[Sample]
     calibration: Sequence[Sample]
@@ -74,6 +103,7 @@ class Pool:
     shelf: Shelf
     # The `time.monotonic()` by which training has to end.
     deadline: float = math.inf
+    checkpoints: Checkpoints | None = None
 
     def typical(self) -> list[Sample]:
         """A few hundred training photos that cover the classes, to find the range of a head's outputs."""

@@ -28,6 +28,8 @@ class Client:
         self._clock = clock
         self._etag, self._manifest = "", b""
         self.project = self._http.base_url.path.rstrip("/").rpartition("/")[2]
+        # Whether a CDN may have answered the last poll, so that the server never saw its report.
+        self.is_cached = False
         # How far the server's clock was ahead of the device's at the last reply; None until there is one.
         self.clock_error: timedelta | None = None
 
@@ -65,6 +67,7 @@ class Client:
         """The signed manifest, not yet verified, and cut short just past the limit."""
         headers = {**report, **({"If-None-Match": self._etag} if self._etag else {})}
         with self._call("GET", "manifest.jws", headers=headers) as response:
+            self.is_cached = "public" in response.headers.get("Cache-Control", "")
             if response.status_code != httpx.codes.NOT_MODIFIED:
                 content = b""
                 for chunk in response.iter_bytes():
@@ -72,6 +75,10 @@ class Client:
                         break
                 self._etag, self._manifest = response.headers.get("ETag", ""), content
         return self._manifest
+
+    def report(self, report: Mapping[str, str]) -> None:
+        with self._call("POST", "reports", headers=report):
+            pass
 
     def forget_manifest(self) -> None:
         """A bad copy may carry the good one's ETag."""
@@ -85,8 +92,9 @@ class Client:
             url = self._http.base_url.join(wanted.url)
             if (url.scheme, url.netloc) != (self._http.base_url.scheme, self._http.base_url.netloc):
                 raise SyncError(f"the manifest points to another server, {url.host}")
+            # The server may redirect to its object store, to which httpx does not pass the token on.
             headers = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
-            with self._call("GET", url, headers=headers) as response:
+            with self._call("GET", url, headers=headers, follow_redirects=True) as response:
                 if response.status_code != httpx.codes.PARTIAL_CONTENT:
                     file.seek(file.truncate(0))
                 for chunk in response.iter_bytes():
@@ -102,7 +110,8 @@ class Client:
     ) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, url, **options) as response:
-                if told := server_time(response):
+                # A cache may keep a file, and its date, for a year.
+                if not options.get("follow_redirects") and (told := server_time(response)):
                     self.clock_error = told - self._clock()
                 # A proxy's refusal, such as its own size limit, can be mended by the operator.
                 if response.status_code in for_good and _is_problem(response):
@@ -113,6 +122,7 @@ class Client:
                         _cause(response),
                         status=response.status_code,
                         retry_after=float(wait) if wait.isdecimal() else 0.0,
+                        kind=_json(response).get("type", "") if _is_problem(response) else "",
                     )
                 yield response
         except httpx.HTTPError as error:

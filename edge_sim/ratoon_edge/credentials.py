@@ -37,9 +37,9 @@ class Credentials:
             self._state.set(token=token, key_hash=self._key_hash, pin=self._state.get("pin") or first_pin)
         self._client.authorise(self._token or self._state.get("token"))
 
-    def refused(self) -> None:
-        """Enrols anew only if the app has since shipped another key, so that revoking one device holds."""
-        if self._key and self._state.get("key_hash") != self._key_hash:
+    def refused(self, is_unknown: bool) -> None:
+        """A revoked device enrols anew only if the app has since shipped another key, so that revoking it holds."""
+        if self._key and (is_unknown or self._state.get("key_hash") != self._key_hash):
             self._state.set(token=None)
 
     def pin(self) -> Pin | None:

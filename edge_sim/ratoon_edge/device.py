@@ -18,7 +18,7 @@ from ratoon_edge.client import Client
 from ratoon_edge.clock import Clock, corrected, system_clock
 from ratoon_edge.credentials import Credentials
 from ratoon_edge.durable import make_folder
-from ratoon_edge.errors import ModelError, Refused, SyncError
+from ratoon_edge.errors import UNKNOWN_TOKEN, ModelError, Refused, SyncError
 from ratoon_edge.model import Model
 from ratoon_edge.outbox import Entry, Outbox
 from ratoon_edge.photo import shrunk
@@ -133,7 +133,7 @@ class Device:
                 except (SyncError, ModelError, OSError) as error:
                     backoff.failed(error.retry_after if isinstance(error, SyncError) else 0.0)
                     if isinstance(error, SyncError) and error.status == httpx.codes.UNAUTHORIZED:
-                        self._credentials.refused()
+                        self._credentials.refused(error.kind == UNKNOWN_TOKEN)
                     report.errors.append(str(error))
         return report
 

@@ -1,5 +1,8 @@
 """The root of Ratoon's exception tree, and the errors a device can meet."""
 
+# The `type` of a 401 for a token that was not revoked, but is not known: the server was restored from a backup.
+UNKNOWN_TOKEN = "urn:ratoon:unknown-token"
+
 
 class RatoonError(Exception):
     """A failure whose message tells a person what was wrong."""
@@ -20,9 +23,10 @@ class ModelError(RatoonError):
 class SyncError(RatoonError):
     """The server could not be reached, or did not give a usable answer. Trying later may work."""
 
-    def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0.0) -> None:
+    def __init__(self, message: str, *, status: int | None = None, retry_after: float = 0.0, kind: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.kind = kind
         self.retry_after = retry_after
 
 

@@ -77,13 +77,23 @@ class Updater:
     def _report_now(self) -> None:
         # The next poll reports it anyway; this only lets a rollout react sooner.
         with contextlib.suppress(SyncError):
-            self._client.manifest(self._report())
+            self._manifest()
+
+    def _manifest(self) -> bytes:
+        signed = self._client.manifest(report := self._report())
+        told = [report, f"{self._client.now():%G-%V}"]
+        if self._client.is_cached and told != self._state.get("told"):
+            # Updates go on while the server behind the cache is down.
+            with contextlib.suppress(SyncError):
+                self._client.report(report)
+                self._state.set(told=told)
+        return signed
 
     def _poll(self) -> Offer | None:
         if (pin := self._credentials.pin()) is None:
             return None
         try:
-            manifest, pin = trust.verify(self._client.manifest(self._report()), pin, self._client.now())
+            manifest, pin = trust.verify(self._manifest(), pin, self._client.now())
         except Untrusted:
             self._client.forget_manifest()
             raise

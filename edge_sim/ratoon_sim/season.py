@@ -60,7 +60,7 @@ def simulate(
             if day and day % INCREMENT_DAYS == 0:
                 importer.run(stores, name, survey.as_source(stream[day // INCREMENT_DAYS - 1 :: increments]))
                 work()
-            sweep(stores, lambda: None)
+            sweep(stores, lambda lane: None)
             fleet.tick(timedelta(days=1), season.use)
             days.append(Counter(device.version for device in fleet.devices))
     with stores.database.read() as session:

@@ -1,24 +1,24 @@
-"""Guards the routes under a project: the token and the declared size are checked before the body is read."""
+"""Guards the routes under a project: the token, its rate and the declared size are checked before the body is read."""
 
-from collections.abc import Callable, Coroutine
+import asyncio
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
-from starlette.types import Message
 
-from ratoon import accounts, tokens
+from ratoon import accounts, projects, tokens
+from ratoon.errors import Unauthenticated, UnknownToken
 from ratoon.stores import Stores
 from ratoon.tables import Role
 from ratoon.tokens import Caller
 from ratoon_edge.photo import MAX_BYTES
-from ratoon_gateway import cookies
+from ratoon_gateway import cookies, limits
+from ratoon_gateway.limits import FIELD_BYTES, limited
 from ratoon_gateway.problems import MEDIA_TYPE, Problem
 
-FIELD_BYTES = 64 * 1024
 CURATORS = (Role.CURATOR, Role.ADMIN)
 MEMBERS = (Role.DEVICE, *CURATORS)
 # The largest number that every database takes for an integer column.
@@ -27,7 +27,9 @@ MAX_ID = 2**31 - 1
 _bearer = HTTPBearer(auto_error=False)
 
 
-def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
+def project_router(
+    tag: str, *roles: Role, photos: int = 0, enrols: bool = False, route_class: type[APIRoute] | None = None
+) -> APIRouter:
     """Routes for these roles only, whose bodies may hold this many photos, each with the project's modalities."""
 
     class Guarded(APIRoute):
@@ -35,9 +37,11 @@ def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
             handle = super().get_route_handler()
 
             async def guarded(request: Request) -> Response:
-                credentials = await _bearer(request)
-                secret = credentials.credentials if credentials else None
-                request.state.caller = caller = await run_in_threadpool(_authenticate, request, secret, roles)
+                caller, config = await authenticate(request, roles), request.app.state.stores.config
+                await limits.count(request, f"token {caller.token.id}", config.token_rate)
+                if enrols:
+                    key = caller.token.enrolled_by or caller.token.id
+                    await limits.count(request, f"enrolment {key}", config.enrolment_rate)
                 pictures = photos * (1 + len(caller.project.stored_settings["modalities"]))
                 return await handle(limited(request, pictures * MAX_BYTES + FIELD_BYTES))
 
@@ -47,43 +51,45 @@ def project_router(tag: str, *roles: Role, photos: int = 0) -> APIRouter:
     return APIRouter(
         prefix="/v1/projects/{name}",
         tags=[tag],
-        route_class=Guarded,
+        route_class=route_class or Guarded,
         dependencies=[Depends(_bearer), Depends(_caller)],
         responses={"4XX": refusal, "503": refusal},
     )
 
 
-def _authenticate(request: Request, secret: str | None, roles: tuple[Role, ...]) -> Caller:
+def look_up(stores: Stores, asked: Sequence[tuple[str, str]]) -> Sequence[Caller | Exception]:
+    """Each is a secret, and the project that it was sent to."""
+    with stores.database.glance() as session:
+        found = tokens.callers(session, [secret for secret, _ in asked])
+        known = [] if all(found) else projects.names(session)
+    # A device that is told its token is unknown enrols again, which it must not while the stores are still empty.
+    return [
+        caller or (UnknownToken if project in known else Unauthenticated)("the token is not known here")
+        for caller, (_, project) in zip(found, asked, strict=True)
+    ]
+
+
+async def authenticate(request: Request, roles: Collection[Role]) -> Caller:
     """By the bearer token, or else as the console's script, by its cookie."""
-    stores, project = request.app.state.stores, request.path_params["name"]
-    with stores.database.read() as session:
-        if secret or not (cookie := request.cookies.get(cookies.name(project))):
-            return tokens.authenticate(session, secret, project, roles)
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    project = request.path_params["name"]
+    if secret and scheme.lower() == "bearer":
+        caller = tokens.admit(
+            await asyncio.wrap_future(request.app.state.callers.submit((secret.strip(), project))), project, roles
+        )
+    elif cookie := request.cookies.get(cookies.name(project)):
         if request.method not in ("GET", "HEAD"):
             cookies.check_csrf(cookie, request.headers.get(cookies.CSRF_HEADER))
+        caller = await run_in_threadpool(signed_in, request.app.state.stores, cookie, project, roles)
+    else:
+        raise Unauthenticated("the request has no token; send the header `Authorization: Bearer TOKEN`")
+    request.state.caller = caller
+    return caller
+
+
+def signed_in(stores: Stores, cookie: str, project: str, roles: Collection[Role]) -> Caller:
+    with stores.database.glance() as session:
         return accounts.authenticate(session, cookie, project, roles, stores.clock())
-
-
-def _check_length(length: int, limit: int) -> None:
-    if length > limit:
-        allowed = "25 MB for a photo" if limit > FIELD_BYTES else f"{FIELD_BYTES // 1024} KB"
-        # FastAPI lets only this type of error out of its body parser.
-        raise HTTPException(413, f"the request is too large; the limit is {allowed}")
-
-
-def limited(request: Request, limit: int) -> Request:
-    """The same request, whose body is refused as soon as it is known to be over the limit."""
-    _check_length(int(request.headers.get("Content-Length", 0)), limit)
-    received = 0
-
-    async def counted() -> Message:
-        nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
-        _check_length(received, limit)
-        return message
-
-    return Request(request.scope, counted)
 
 
 async def _caller(request: Request, name: Annotated[str, Path(description="The project")]) -> Caller:

@@ -5,7 +5,7 @@ from ratoon.tables import Role
 from ratoon.tokens import Issued
 from ratoon_gateway.access import Authorised, WithStores, project_router
 
-router = project_router("devices", Role.ENROL)
+router = project_router("devices", Role.ENROL, enrols=True)
 
 
 class Enrolled(Issued):

@@ -17,6 +17,7 @@ from ratoon_gateway.access import MAX_ID, MEMBERS, Authorised, RowId, WithStores
 from ratoon_gateway.enrolment import Enrolled
 
 router = project_router("contributors", *MEMBERS)
+pairing_router = project_router("contributors", *MEMBERS, enrols=True)
 admin_router = project_router("admin", Role.ADMIN)
 
 Erase = Annotated[bool, Query(description="Also remove the photo, its place and time, and its embeddings")]
@@ -48,7 +49,7 @@ def change_me(profile: Profile, caller: Authorised, stores: WithStores) -> Contr
         return contributors.change(session, contributors.find(session, project, caller.token.contributor_id), profile)
 
 
-@router.post("/contributors/me/devices", status_code=201)
+@pairing_router.post("/contributors/me/devices", status_code=201)
 def pair(caller: Authorised, stores: WithStores) -> Enrolled:
     """A token for another device of yours. The two share your photos and your record."""
     token = caller.token

@@ -9,12 +9,20 @@ import uvicorn
 
 from ratoon.stores import Stores
 from ratoon_gateway.app import create_app
+from ratoon_gateway.limits import BoundedHead
 
 
 def server(stores: Stores) -> uvicorn.Server:
     # The app writes Date itself, from the stores' clock, since devices go by it.
     options = uvicorn.Config(
-        create_app(stores), log_config=None, access_log=False, date_header=False, timeout_graceful_shutdown=10
+        create_app(stores),
+        http=BoundedHead,
+        ws="none",
+        server_header=False,
+        log_config=None,
+        access_log=False,
+        date_header=False,
+        timeout_graceful_shutdown=10,
     )
     return uvicorn.Server(options)
 

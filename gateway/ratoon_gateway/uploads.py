@@ -2,15 +2,17 @@
 
 from typing import Annotated, Any
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import Form, Query, Request, Response, UploadFile
 from pydantic import Field, model_validator
 
-from ratoon import ingest, observations
+from ratoon import observations
 from ratoon.errors import NotFound
+from ratoon.intake import Intake
 from ratoon.observations import Record
 from ratoon.stores import Stores
 from ratoon.submission import Submission
-from ratoon.tables import State
+from ratoon.tables import Receipt, State
 from ratoon.text import Text
 from ratoon.tokens import Caller
 from ratoon_edge import measurements, media
@@ -18,6 +20,8 @@ from ratoon_edge.photo import preview
 from ratoon_gateway.access import MEMBERS, Authorised, WithStores, project_router
 
 PREVIEW_SIDE = 2048
+# Uploads to one project that are in memory at once.
+AT_ONCE = 24
 CACHED = {"Cache-Control": "private, max-age=3600"}
 
 router = project_router("observations", *MEMBERS, photos=1)
@@ -41,15 +45,22 @@ class Upload(Submission):
 
 
 @router.post("/observations", status_code=201, responses={200: {"model": Record, "description": "A repeat"}})
-def upload(
+async def upload(
     form: Annotated[Upload, Form(media_type="multipart/form-data")],
     caller: Authorised,
-    stores: WithStores,
+    request: Request,
     response: Response,
 ) -> Record:
     """Stores a photo for review. Safe to repeat; the same `id` with other bytes is a 409."""
-    parts = {role: part.file.read() for role in (media.IMAGE, *media.MODALITIES) for part in getattr(form, role)}
-    receipt, created = ingest.upload(stores, caller, parts, form)
+
+    def take_in() -> tuple[Receipt, bool]:
+        parts = {role: part.file.read() for role in (media.IMAGE, *media.MODALITIES) for part in getattr(form, role)}
+        return intake.upload(caller, parts, form)
+
+    intake: Intake = request.app.state.intake
+    # Threads of their own, so that uploads which wait for one project's lock hold up nothing else.
+    threads = request.app.state.uploading.setdefault(caller.project.id, CapacityLimiter(AT_ONCE))
+    receipt, created = await to_thread.run_sync(take_in, limiter=threads)
     response.status_code = 201 if created else 200
     return observations.receipted(receipt)
 

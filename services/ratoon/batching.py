@@ -1,10 +1,12 @@
-"""Work on a stream that is never held whole."""
+"""Work in batches: on a stream that is never held whole, or on requests that arrive together."""
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from ratoon.errors import Unavailable
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -25,3 +27,45 @@ def ahead(threads: Executor, work: Callable[[T], R], items: Iterable[T], most: i
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()
+
+
+class Batcher(Generic[T, R]):
+    """Does together whatever arrived while the last batch was being done. Nothing waits for a batch to fill."""
+
+    def __init__(self, work: Callable[[Sequence[T]], Sequence[R | Exception]], most: int = 256) -> None:
+        """`work` returns each item's result, or the exception to raise for it."""
+        self._work = work
+        self._most = most
+        self._waiting: deque[tuple[T, Future[R]]] = deque()
+        self._thread = ThreadPoolExecutor(1)
+        self._is_called = False
+
+    def submit(self, item: T) -> Future[R]:
+        self._waiting.append((item, future := Future[R]()))
+        if not self._is_called:
+            self._is_called = True
+            self._thread.submit(self._drain)
+        return future
+
+    def _drain(self) -> None:
+        self._is_called = False
+        while self._waiting:
+            taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._most))]
+            if batch := [one for one in taken if one[1].set_running_or_notify_cancel()]:
+                self._do(batch)
+
+    def _do(self, batch: list[tuple[T, Future[R]]]) -> None:
+        try:
+            results = self._work([item for item, _ in batch])
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                # One item's fault must not fail the others.
+                for one in batch:
+                    self._do([one])
+                return
+            results = [error] * len(batch)
+        for (_, future), result in zip(batch, results, strict=True):
+            if isinstance(result, Exception):
+                future.set_exception(result)
+            else:
+                future.set_result(result)

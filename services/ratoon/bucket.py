@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from urllib.parse import unquote, urlsplit
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import urllib3
 from minio import Minio
@@ -11,7 +12,9 @@ from minio.error import MinioException, S3Error
 
 from ratoon.config import Config
 from ratoon.errors import Invalid, NotFound, Unavailable
-from ratoon.objects import Objects
+from ratoon.objects import Objects, Stored
+
+SIGNED_FOR = timedelta(hours=1)
 
 
 class Bucket(Objects):
@@ -43,6 +46,7 @@ class Bucket(Objects):
             )
             with self._outages():
                 self._make_bucket()
+                self._public = config.s3_public_url and self._signer(str(config.s3_public_url), access_key, secret)
         except ValueError as error:
             raise Invalid(f"RATOON_S3_URL: {error}") from error
 
@@ -63,15 +67,32 @@ class Bucket(Objects):
         with self._outages():
             self._client.remove_object(self._bucket, key)
 
-    def keys(self, folder: str) -> list[str]:
+    def listing(self, folder: str) -> Iterator[str]:
         with self._outages():
             listed = self._client.list_objects(self._bucket, f"{folder}/", recursive=True)
-            return sorted(str(item.object_name) for item in listed if not item.is_dir)
+            yield from (str(item.object_name) for item in listed if not item.is_dir)
+
+    def stat(self, key: str) -> Stored | None:
+        with suppress(NotFound), self._outages(key):
+            found = self._client.stat_object(self._bucket, key)
+            return Stored(found.size or 0, found.last_modified or datetime.now(UTC))
+        return None
+
+    def public_url(self, key: str) -> str | None:
+        return self._public.presigned_get_object(self._bucket, key, SIGNED_FOR) if self._public else None
 
     def check(self) -> None:
         with self._outages():
             if not self._client.bucket_exists(self._bucket):
                 raise Unavailable(f"the bucket {self._bucket} is gone")
+
+    def _signer(self, url: str, access_key: str, secret: str) -> Minio:
+        """A signature covers the host's name. With its region given, this client never connects."""
+        if (parts := urlsplit(url)).path.strip("/") not in ("", self._bucket):
+            raise Invalid("RATOON_S3_PUBLIC_URL must be of the form https://HOST:PORT")
+        signed = parse_qs(urlsplit(self._client.presigned_get_object(self._bucket, "any")).query)
+        region = signed["X-Amz-Credential"][0].split("/")[-3]
+        return Minio(parts.netloc, access_key, secret, secure=parts.scheme == "https", region=region)
 
     def _make_bucket(self) -> None:
         try:

@@ -11,6 +11,8 @@ from sqlalchemy.exc import ArgumentError
 
 from ratoon.errors import Invalid
 
+DATABASE_FILE = "ratoon.sqlite"
+
 
 class Config(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RATOON_", env_ignore_empty=True)
@@ -29,16 +31,32 @@ class Config(BaseSettings):
     threads: int = Field(default_factory=lambda: os.cpu_count() or 1, ge=1)
     sweep_seconds: float = Field(5.0, gt=0)
     lease_seconds: float = Field(60.0, gt=0)
+    checkpoint_seconds: float = Field(300.0, gt=0)
+    training_processes: int = Field(1, ge=1, le=16)
+    token_rate: int = Field(12_000, ge=1)
+    enrolment_rate: int = Field(6000, ge=1)
+    sign_in_rate: int = Field(60, ge=1)
+    webhook_url: HttpUrl | None = Field(None, repr=False)
+    webhook_secret: SecretStr | None = None
+    s3_public_url: HttpUrl | None = None
+
+    @classmethod
+    def embedded(cls, home: Path) -> "Config":
+        """All in this folder, whatever the environment says."""
+        return cls.model_construct(home=home)
 
     def model_post_init(self, _: object) -> None:
         self.home = self.home.expanduser().absolute()
+
+    def keys_folder(self) -> Path:
+        return self.keys_dir or self.home / "keys"
 
     def url(self, path: str) -> str:
         return str(self.public_url or "http://127.0.0.1:8000").rstrip("/") + path
 
     def database(self) -> URL:
         if self.database_url is None:
-            return URL.create("sqlite", database=str(self.home / "ratoon.sqlite"))
+            return URL.create("sqlite", database=str(self.home / DATABASE_FILE))
         url = _url("RATOON_DATABASE_URL", self.database_url, self.database_password)
         if url.get_backend_name() in ("postgres", "postgresql"):
             return url.set(drivername="postgresql+psycopg")

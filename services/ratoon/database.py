@@ -1,28 +1,36 @@
 """Transactions on SQLite or PostgreSQL. Opening a database brings its tables up to date."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
-from sqlalchemy.exc import DatabaseError, InterfaceError, OperationalError, TimeoutError
+from sqlalchemy import URL, Connection, Engine, Table, bindparam, create_engine, event, func, insert, select, update
+from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError, TimeoutError
 from sqlalchemy.orm import Session
 
+from ratoon.batching import chunks
 from ratoon.errors import Unavailable
 from ratoon_migrations import UnknownSchema, upgrade
+
+WAIT_SECONDS, LEAST_STALL_SECONDS = 60, 10
+# An error would otherwise carry the statement's values, positions among them, into the log.
+PRIVATE: dict[str, Any] = {"hide_parameters": True}
 
 
 class Database:
     _reader: Engine
     _writer: Engine
+    _glancer: Engine
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, lease_seconds: float = 60) -> None:
         if url.get_backend_name() == "sqlite":
-            self._reader = _sqlite(url)
+            self._reader = self._glancer = _sqlite(url)
             self._writer = self._reader.execution_options(begin="BEGIN IMMEDIATE")
         else:
-            self._writer = create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 10})
-            self._reader = self._writer.execution_options(isolation_level="REPEATABLE READ")
+            self._reader, self._glancer = (_postgresql(url, level) for level in ("REPEATABLE READ", "AUTOCOMMIT"))
+            # A process that stalls while it holds a project's lock loses it, as it would its lease.
+            stall = f"idle_in_transaction_session_timeout = {round(1000 * max(lease_seconds, LEAST_STALL_SECONDS))}"
+            self._writer = _postgresql(url, "READ COMMITTED", stall, f"lock_timeout = '{WAIT_SECONDS}s'")
         try:
             with self._writer.begin() as connection:
                 upgrade(connection)
@@ -38,17 +46,66 @@ class Database:
             yield session
 
     @contextmanager
+    def glance(self) -> Iterator[Session]:
+        """Reads that need not be of one instant, which saves the round trips of a transaction."""
+        with _outages(), Session(self._glancer) as session:
+            yield session
+
+    @contextmanager
     def write(self) -> Iterator[Session]:
         """Commits, durably, when the block ends without an error."""
         with _outages(), Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def close(self) -> None:
-        self._reader.dispose()
+        for engine in (self._reader, self._writer, self._glancer):
+            engine.dispose()
+
+
+def copy_rows(
+    source: Session,
+    target: Session,
+    tables: Sequence[Table],
+    show: Callable[[str, int, int], None] = lambda *_: None,
+    project_id: int | None = None,
+) -> None:
+    """With their ids, into empty tables. Each of `tables` comes after those that it refers to."""
+    for number, table in enumerate(tables):
+        query = select(table).order_by(*table.primary_key)
+        if project_id is not None:
+            query = query.where(table.c["project_id" if "project_id" in table.c else "id"] == project_id)
+        # A row may point at a later one of its own table, so those links are made afterwards.
+        inner, links = [key.parent.name for key in table.foreign_keys if key.column.table is table], []
+        for rows in source.execute(query.execution_options(yield_per=2000)).mappings().partitions():
+            show("copying rows", number, len(tables))
+            target.execute(insert(table), [dict(row) | dict.fromkeys(inner) for row in rows])
+            links += [
+                {"own": row["id"], **{name: row[name] for name in inner}} for row in rows if any(map(row.get, inner))
+            ]
+        for chunk in chunks(links, 2000):
+            target.execute(update(table).where(table.c.id == bindparam("own")), chunk)
+        if "id" in table.c and target.get_bind().dialect.name == "postgresql":
+            target.execute(select(func.setval(func.pg_get_serial_sequence(table.name, "id"), func.max(table.c.id))))
+
+
+def _postgresql(url: URL, isolation_level: str, *settings: str) -> Engine:
+    # Without the last three, a server that vanished from the network would be waited for for hours.
+    options = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+    engine = create_engine(url, isolation_level=isolation_level, pool_pre_ping=True, connect_args=options, **PRIVATE)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _: object) -> None:
+        for setting in settings:
+            connection.execute(f"SET {setting}")
+        connection.commit()
+
+    return engine
 
 
 def _sqlite(url: URL) -> Engine:
-    engine = create_engine(url, connect_args={"timeout": 60, "isolation_level": None}, max_overflow=-1)
+    engine = create_engine(
+        url, connect_args={"timeout": WAIT_SECONDS, "isolation_level": None}, max_overflow=-1, **PRIVATE
+    )
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
@@ -67,7 +124,11 @@ def _sqlite(url: URL) -> Engine:
 def _outages() -> Iterator[None]:
     try:
         yield
-    except (OperationalError, InterfaceError, TimeoutError) as error:
+    except (DBAPIError, TimeoutError) as error:
+        if isinstance(error, DBAPIError) and not (
+            isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated
+        ):
+            raise
         raise Unavailable(f"the database is unavailable: {_first_line(error)}") from error
 
 

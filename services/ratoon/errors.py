@@ -5,17 +5,23 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ratoon_edge.errors import RatoonError
+from ratoon_edge.errors import UNKNOWN_TOKEN, RatoonError
 
 M = TypeVar("M", bound=BaseModel)
 
 
 class ServerError(RatoonError):
     status = 500
+    # The `type` of its problem document.
+    kind = "about:blank"
 
 
 class Unauthenticated(ServerError):
     status = 401
+
+
+class UnknownToken(Unauthenticated):
+    kind = UNKNOWN_TOKEN
 
 
 class Forbidden(ServerError):
@@ -36,6 +42,14 @@ class TooLarge(ServerError):
 
 class Invalid(ServerError):
     status = 422
+
+
+class TooMany(ServerError):
+    status = 429
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class Unavailable(ServerError):

@@ -1,34 +1,47 @@
 """What devices report when they poll: the release that they run, one that failed on them, and their channel."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal
 
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from ratoon.staging import Reports
 from ratoon.stores import Stores
 from ratoon.tables import Project, Role, Token
+from ratoon.text import Name
+from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VERSION_HEADER
 
 # An unchanged report is written at most this often, so that most polls write nothing.
 REFRESH = timedelta(days=7)
 RECENT = timedelta(days=30)
 
 
-@dataclass(frozen=True)
-class Report:
-    running_version: int
-    failed_version: int | None
-    failure: str | None
-    canary: bool
+class Report(BaseModel):
+    """By the headers that carry it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    running_version: int = Field(alias=VERSION_HEADER, ge=0, lt=2**31)
+    failed_version: int | None = Field(None, alias=FAILED_HEADER, ge=1, lt=2**31)
+    failure: Name | None = Field(None, alias=FAILURE_HEADER)
+    channel: Literal["stable", "canary"] = Field("stable", alias=CHANNEL_HEADER)
+
+    @cached_property
+    def columns(self) -> dict[str, object]:
+        return self.model_dump(exclude={"channel"}) | {"canary": self.channel == "canary"}
+
+
+def is_news(device: Token, report: Report, now: datetime) -> bool:
+    is_changed = any(getattr(device, name) != value for name, value in report.columns.items())
+    return is_changed or device.seen_at is None or now - device.seen_at > REFRESH
 
 
 def record(stores: Stores, device: Token, report: Report) -> None:
-    now = stores.clock()
-    is_news = any(getattr(device, name) != value for name, value in vars(report).items())
-    if is_news or device.seen_at is None or now - device.seen_at > REFRESH:
-        with stores.database.write() as session:
-            session.execute(update(Token).where(Token.id == device.id).values(seen_at=now, **vars(report)))
+    with stores.database.write() as session:
+        session.execute(update(Token).where(Token.id == device.id).values(seen_at=stores.clock(), **report.columns))
 
 
 def by_version(session: Session, project: Project, now: datetime) -> dict[int, int]:

@@ -1,26 +1,14 @@
-"""Takes observations in.
-
-The object is durable before its row commits, and both before the caller is answered. A repeat, known by its
-key or by its bytes, stores nothing new.
-"""
+"""Makes an observation of a photo, for uploads and imports alike."""
 
 import uuid
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
-from ratoon import projects, splits, taxa
-from ratoon.errors import Conflict
 from ratoon.fingerprints import fingerprint
-from ratoon.objects import sha256
 from ratoon.stores import Stores
-from ratoon.submission import Submission, check_fits, is_in_future
-from ratoon.tables import Contributor, Observation, Project, Receipt, State
+from ratoon.submission import Submission, is_in_future
+from ratoon.tables import Contributor, Observation, Project, State
 from ratoon.text import fold
-from ratoon.tokens import Caller
 from ratoon_edge import media
 from ratoon_edge.exif import place_and_time
 
@@ -36,42 +24,6 @@ class StoredPhoto:
     media: dict[str, str] | None = None
 
 
-def upload(stores: Stores, caller: Caller, parts: Mapping[str, bytes], submission: Submission) -> tuple[Receipt, bool]:
-    """The contributor's receipt, and whether the observation is new. `parts` has the pictures, by role."""
-    check_fits(caller.project.settings, submission.label, submission.count, parts.keys() - {media.IMAGE})
-    digest = sha256(photo := media.pack(**parts))
-    key = f"id:{submission.id}" if submission.id else f"sha256:{digest}"
-    with stores.database.read() as session:
-        if receipt := _receipt(session, caller, key, digest):
-            return receipt, False
-        is_known = with_content(session, caller.project, digest) is not None
-    submission.check_time(stores.clock())
-    # Known bytes are not stored again, which also keeps an erased photo erased.
-    stored = StoredPhoto(digest) if is_known else store_photo(stores, caller.project.name, photo, digest)
-
-    with stores.database.write() as session:
-        project = projects.find(session, caller.project.name, lock=True)
-        if receipt := _receipt(session, caller, key, digest):
-            return receipt, False
-        earlier, contributor = (
-            with_content(session, project, digest),
-            session.get_one(Contributor, caller.token.contributor_id),
-        )
-        observation = earlier
-        if observation is None:
-            taxon = taxa.named(session, project, submission.label) if submission.label else None
-            observation = new(project, stored, submission, taxon.name if taxon else None, contributor, stores.clock())
-            splits.place(session, project, [observation])
-        public_id, claim = observation.public_id, None
-        if observation.contributor_id != contributor.id:
-            # Somebody else sent these bytes first; their record, its id included, stays theirs.
-            public_id = str(uuid.uuid5(uuid.UUID(public_id), str(contributor.id)))
-            claim = submission.model_dump(mode="json", include=set(Submission.model_fields) - {"id"})
-        receipt = Receipt(token_id=caller.token.id, key=key, observation=observation, public_id=public_id, claim=claim)
-        session.add(receipt)
-        return receipt, earlier is None
-
-
 def examine(stores: Stores, photo: bytes, digest: str) -> StoredPhoto:
     image = (parts := media.unpack(photo))[media.IMAGE]
     with stores.decoding:
@@ -85,10 +37,6 @@ def store_photo(stores: Stores, project: str, photo: bytes, digest: str) -> Stor
     examined = examine(stores, photo, digest)
     stores.photos(project).put(photo, digest)
     return examined
-
-
-def with_content(session: Session, project: Project, digest: str) -> Observation | None:
-    return session.scalar(select(Observation).where(Observation.project_id == project.id, Observation.sha256 == digest))
 
 
 def new(
@@ -128,11 +76,5 @@ def new(
         count=None,
         confirmed=False,
         flagged=False,
+        damaged=False,
     )
-
-
-def _receipt(session: Session, caller: Caller, key: str, digest: str) -> Receipt | None:
-    receipt = session.get(Receipt, (caller.token.id, key))
-    if receipt and receipt.observation.sha256 != digest:
-        raise Conflict(f"the id {key.removeprefix('id:')!r} was used for another photo; make a new id for each")
-    return receipt

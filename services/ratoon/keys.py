@@ -44,6 +44,13 @@ def rotate(config: Config, project: Project, *, lost: bool = False) -> Path | No
     return old
 
 
+def copy(project: Project, source: Config, target: Config) -> bool:
+    """False if the project has a key, and neither side has its file."""
+    if project.public_key and _path(source, project).exists():
+        write_durably(_path(target, project), _path(source, project).read_bytes())
+    return not project.public_key or _path(target, project).exists()
+
+
 def _install(config: Config, project: Project, key: ECKey) -> None:
     project.public_key = dict(key.as_dict(private=False))
     write_durably(_path(config, project), key.as_pem(private=True))
@@ -51,4 +58,4 @@ def _install(config: Config, project: Project, key: ECKey) -> None:
 
 def _path(config: Config, project: Project) -> Path:
     assert project.public_key
-    return (config.keys_dir or config.home / "keys") / f"{project.name}.{project.public_key['kid']}.pem"
+    return config.keys_folder() / f"{project.name}.{project.public_key['kid']}.pem"

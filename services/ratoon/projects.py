@@ -24,6 +24,7 @@ def create(session: Session, name: str, changes: Mapping[str, object], now: date
         name=name,
         stored_settings=Settings().changed(changes).model_dump(),
         created_at=now,
+        recorded_since=now,
         sequence=0,
         rotations=[],
     )

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import jobs, keys, manifest, releases, rollouts
+from ratoon import events, jobs, keys, manifest, releases, rollouts
 from ratoon.errors import Conflict
 from ratoon.stores import Stores
 from ratoon.tables import Job, Patch, Project, Release
@@ -22,13 +22,14 @@ def publish(stores: Stores, session: Session, project: Project, job: Job, draft:
     if draft["parent"] != project.version:
         raise Conflict(f"the incumbent changed from version {draft['parent']} to {project.version} after the gate")
     now, version = stores.clock(), project.last_version + 1
-    own = {"version": version, "best_version": draft["best_version"] or version, "patched": version == 1}
+    own = {"version": version, "best_version": draft["best_version"] or version, "patched": not project.version}
     session.add(Release(**{**draft, **own}, project_id=project.id, job_id=job.id, created_at=now))
     project.version = project.last_version = version
     project.refusals = 0
     rollouts.start_next(session, project, now)
     sign(stores, session, project)
-    patching = None if version == 1 else jobs.queue(session, project, "patch", now, "release", version=version).id
+    events.record(session, project, "release", now, version=version, run=job.id)
+    patching = None if own["patched"] else jobs.queue(session, project, "patch", now, "release", version=version).id
     return {"released": True, "version": version, "patch_job": patching}
 
 

@@ -57,7 +57,12 @@ def licensed(session: Session, project: Project) -> ColumnElement[bool]:
 
 def trainable(session: Session, project: Project) -> ColumnElement[bool]:
     """The observations that runs learn from and are scored on."""
-    return licensed(session, project) & (Observation.state == State.VERIFIED) & Observation.fit_to_train
+    return (
+        licensed(session, project)
+        & (Observation.state == State.VERIFIED)
+        & Observation.fit_to_train
+        & ~Observation.damaged
+    )
 
 
 def sizes(session: Session, project: Project) -> dict[str, Counter[int]]:

@@ -5,13 +5,13 @@ rollback. Each change clears the manifest's expiry, which has the publishing sid
 """
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import fleet, jobs, releases, staging
+from ratoon import events, fleet, jobs, releases, staging
 from ratoon.errors import Conflict
 from ratoon.tables import Job, Project, Rollout
 
@@ -34,12 +34,16 @@ def due(session: Session, project: Project, now: datetime) -> tuple[str, int, st
     # A stable release is watched too, since a small fleet gets it without stages.
     watched = [(project.stable_version, 100)] * bool(project.fallback_version)
     for version, percent in watched + ([(rollout.version, rollout.percent)] if rollout else []):
-        reports = fleet.reports(session, project, version, now)
-        if reason := staging.why_halt(percent, reports, project.settings):
+        # Counting a large fleet takes a while, and the sweep asks every few seconds.
+        if fleet.failures(session, project, version) and (
+            reason := staging.why_halt(percent, fleet.reports(session, project, version, now), project.settings)
+        ):
             return "revert", version, reason
     if rollout and not rollout.paused:
-        elapsed = now - datetime.fromisoformat(rollout.since)
-        if staging.is_stage_over(rollout.percent, elapsed, reports, project.settings):
+        elapsed, settings = now - datetime.fromisoformat(rollout.since), project.settings
+        if elapsed >= timedelta(hours=settings.rollout_stage_hours) and staging.is_stage_over(
+            rollout.percent, elapsed, fleet.reports(session, project, rollout.version, now), settings
+        ):
             return "widen", rollout.version, ""
     return None
 
@@ -87,6 +91,7 @@ def roll_back(session: Session, project: Project, version: int | None, reason: s
     for release in releases.listed(session, project):
         if release.version > version:
             release.reverted = release.reverted or reason
+    events.record(session, project, "rollout_halted", now, version=project.version, to=version, reason=reason)
     # Runs under way build on what is being reverted.
     training = (Job.project_id == project.id, Job.kind.in_(("run", "deep")), Job.state.in_(jobs.UNFINISHED))
     for job_id in session.scalars(select(Job.id).where(*training)).all():

@@ -99,6 +99,9 @@ class Settings(BaseModel):
         description="Top-1 that a candidate may lose to the best release (0.01 is a point); for counts, a share of MSE",
     )
 
+    gate_photos: int = Field(
+        5000, ge=100, description="The gate scores a sample of about this many of a larger holdout"
+    )
     gate_old_class_loss: float = Field(
         0.05, ge=0, le=1, description="Top-1 that a candidate with new classes may lose on the old ones"
     )
@@ -114,6 +117,9 @@ class Settings(BaseModel):
     rollout_fleet: int = Field(50, ge=0, description="A fleet smaller than this skips the percentage stages")
     rollout_failure_share: float = Field(
         0.05, ge=0, le=1, description="Share of the devices that tried a release which may fail before it is reverted"
+    )
+    shared_caching: bool = Field(
+        False, description="Whether a CDN may keep manifests and models, and so give them to anyone who asks it"
     )
     manifest_days: float = Field(30, ge=1, le=3650, description="How long a signed manifest is valid")
 

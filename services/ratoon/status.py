@@ -13,7 +13,7 @@ from ratoon.tables import Job, JobState, Observation, Project, Review, Role, Sta
 
 RECENT_RUNS = 40
 # Jobs that are shown only when they fail.
-CHORES = ("patch", "triage", "erase")
+CHORES = ("patch", "triage", "erase", "cleanup")
 
 
 class RunRecord(BaseModel):
@@ -83,9 +83,11 @@ def status(session: Session, project: Project, now: datetime) -> Status:
         select(Observation.state, func.count()).where(Observation.project_id == project.id).group_by(Observation.state)
     )
     by_state = {state.value: 0 for state in State} | {state: number for state, number in counts}  # noqa: C416
-    runs = session.scalars(
-        select(Job).where(Job.project_id == project.id).order_by(Job.id.desc()).limit(RECENT_RUNS)
-    ).all()
+    own = (
+        select(Job).where(Job.project_id == project.id, Job.kind != "share").order_by(Job.id.desc()).limit(RECENT_RUNS)
+    )
+    unfinished = own.where(Job.state.in_(jobs.UNFINISHED))
+    runs = sorted({*session.scalars(own), *session.scalars(unfinished)}, key=lambda run: -run.id)
     curation = _curation(session, project)
     blocked = _blocked(session, project, sum(curation.waiting.get(why, 0) for why in ("second_opinion", "disputed")))
     return Status(
@@ -157,8 +159,7 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
             warnings.append(f"run {run.id} {outcome}: {run.result['reasons'][0]}")
     if project.rollout and project.rollout.paused:
         warnings.append(f"the rollout of version {project.rollout.version} is paused, and later releases wait for it")
-    if project.last_version != project.version:
-        last = releases.find(session, project, project.last_version)
+    if (last := next(reversed(releases.listed(session, project)), None)) and last.reverted:
         warnings.append(f"version {last.version} was rolled back to {project.version}: {last.reverted}")
     signed_until = datetime.fromisoformat(json.loads(project.manifest)["expires_at"])
     if project.version and signed_until - now < timedelta(days=project.settings.manifest_days / 2):
@@ -174,4 +175,7 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
         warnings.append(
             f"{doubted} observations with suspect labels went back to review; training goes on without them"
         )
+    damaged = select(func.count()).where(Observation.project_id == project.id, Observation.damaged, ~Observation.erased)
+    if lost := session.scalar(damaged):
+        warnings.append(f"{lost} photos are missing or damaged, and runs go on without them; `ratoon check` names them")
     return warnings

@@ -19,7 +19,7 @@ class Stores:
             config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Held while a photo is decoded: one can take hundreds of megabytes, and a fleet sends many at once.
         self.decoding = threading.BoundedSemaphore(config.threads)
-        self.database = Database(config.database())
+        self.database = Database(config.database(), config.lease_seconds)
 
     @cached_property
     def objects(self) -> Objects:
@@ -35,6 +35,10 @@ class Stores:
     def models(self, project: str) -> Shelf:
         """Artifacts, and the state that strategies carry from release to release."""
         return Shelf(self.objects, f"{project}/models")
+
+    def scratch(self, project: str) -> str:
+        """The folder of what a run needs only while it lasts: checkpoints, and the results of its shares."""
+        return f"{project}/scratch"
 
     def __enter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""Does what no request asks for: seals aged increments, moves rollouts, signs manifests, and repeats wake-ups."""
+"""Does what no request asks for: seals aged increments, moves rollouts, signs, wakes workers, sends events."""
 
 import logging
 import time
@@ -7,15 +7,18 @@ from datetime import datetime
 
 from sqlalchemy import select
 
-from ratoon import increments, jobs, projects, publishing, rollouts, triage
+from ratoon import events, increments, jobs, projects, publishing, rollouts, triage
 from ratoon.errors import Unavailable
 from ratoon.stores import Stores
-from ratoon.tables import Project
+from ratoon.tables import Job, Lane, Project
+from ratoon.upkeep import cleanup
+
+LONGEST_PAUSE = 30
 
 log = logging.getLogger(__name__)
 
 
-def sweep(stores: Stores, wake: Callable[[], None]) -> None:
+def sweep(stores: Stores, wake: Callable[[Lane], None]) -> None:
     now = stores.clock()
     with stores.database.read() as session:
         due = [
@@ -25,6 +28,7 @@ def sweep(stores: Stores, wake: Callable[[], None]) -> None:
             or publishing.needs_signing(project, now)
             or rollouts.due(session, project, now)
             or triage.is_due(session, project, now)
+            or cleanup.is_due(session, project, now)
         ]
     for name in due:
         try:
@@ -32,18 +36,25 @@ def sweep(stores: Stores, wake: Callable[[], None]) -> None:
         except Unavailable as error:  # One project's missing key must not stop the others.
             log.error("%s", error)
     with stores.database.read() as session:
-        waiting = {(job.project_id, job.lane) for job in session.scalars(jobs.claimable(now))}
-    for _ in waiting:
-        wake()
+        waiting = session.execute(
+            jobs.claimable(now).with_only_columns(Job.project_id, Job.lane).order_by(None).distinct()
+        ).all()
+    for _, lane in waiting:
+        wake(Lane(lane))
+    events.deliver(stores)
 
 
-def sweep_forever(stores: Stores, wake: Callable[[], None]) -> None:
+def sweep_forever(stores: Stores, wake: Callable[[Lane], None]) -> None:
     while True:
+        start = time.monotonic()
         try:
             sweep(stores, wake)
+        except Unavailable as outage:
+            log.error("%s", outage)
         except Exception:  # The sweep is what recovers from outages, so it has to outlast them.
             log.exception("the sweep failed, and will try again")
-        time.sleep(stores.config.sweep_seconds)
+        # On a very large installation, it must not keep the database busy.
+        time.sleep(max(stores.config.sweep_seconds, min(5 * (time.monotonic() - start), LONGEST_PAUSE)))
 
 
 def _has_aged(project: Project, now: datetime) -> bool:
@@ -59,6 +70,8 @@ def _tend(stores: Stores, name: str) -> None:
             increments.advance(session, project, now)
         if triage.is_due(session, project, now):
             triage.queue(session, project, now)
+        if cleanup.is_due(session, project, now):
+            jobs.queue(session, project, "cleanup", now, "sweep")
         rollouts.advance(session, project, now)
         if publishing.needs_signing(project, now):
             publishing.sign(stores, session, project)

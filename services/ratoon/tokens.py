@@ -1,17 +1,20 @@
 """Bearer tokens: random, stored only as a hash, revocable, and good for one role in one project."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
-from sqlalchemy import or_, select
+from sqlalchemy import bindparam, or_, select
 from sqlalchemy.orm import Session
 
 from ratoon.errors import Forbidden, NotFound, Unauthenticated
 from ratoon.objects import sha256
 from ratoon.tables import Contributor, Project, Role, Token
+
+_BY_HASH = select(Token).where(Token.sha256.in_(bindparam("values", expanding=True)))
+_OWNERS = select(Project).where(Project.id.in_(bindparam("values", expanding=True)))
 
 
 class TokenRecord(BaseModel):
@@ -70,13 +73,13 @@ def issue(
     return Issued(id=token.id, role=role, token=secret)
 
 
-def authenticate(session: Session, secret: str | None, project: str, roles: Collection[Role]) -> Caller:
-    if not secret:
-        raise Unauthenticated("the request has no token; send the header `Authorization: Bearer TOKEN`")
-    query = select(Token, Project).join(Project).where(Token.sha256 == sha256(secret.encode()))
-    if (row := session.execute(query).first()) is None:
-        raise Unauthenticated("the token is not known here")
-    return admit(Caller(*row), project, roles)
+def callers(session: Session, secrets: Sequence[str]) -> list[Caller | None]:
+    """Whose each secret is, in two queries however many there are."""
+    digests = [sha256(secret.encode()) for secret in secrets]
+    found = {one.sha256: one for one in session.scalars(_BY_HASH, {"values": digests})}
+    ids = list({one.project_id for one in found.values()})
+    owners = {one.id: one for one in session.scalars(_OWNERS, {"values": ids})}
+    return [Caller(token, owners[token.project_id]) if (token := found.get(one)) else None for one in digests]
 
 
 def admit(caller: Caller, project: str, roles: Collection[Role]) -> Caller:

@@ -33,7 +33,9 @@ def unscored(project: Project, references: int = 0) -> ColumnElement[bool]:
     """Uploads without a score, and waiting ones whose score came from under half of today's reference photos."""
     is_stale = (Observation.scored_with * 2 < references) & (Observation.state == State.PENDING) & ~Observation.drawn
     is_open = Observation.state.in_((State.PENDING, State.VERIFIED)) & Observation.contributor_id.is_not(None)
-    return (Observation.project_id == project.id) & is_open & (Observation.scored_with.is_(None) | is_stale)
+    # Without the alternative, the sweep's question is answered from an index.
+    is_wanted = Observation.scored_with.is_(None) | is_stale if references else Observation.scored_with.is_(None)
+    return (Observation.project_id == project.id) & is_open & ~Observation.damaged & is_wanted
 
 
 def is_due(session: Session, project: Project, now: datetime) -> bool:

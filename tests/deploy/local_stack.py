@@ -14,7 +14,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from tests.deploy import compose, images
-from tests.servers import LOOPBACK, WEED_PORTS, binary, free_ports, postgres_account, running, weed_options
+from tests.servers import LOOPBACK, WEED_PORTS, Server, binary, free_ports, postgres_account, weed_options
 
 PROGRAMS = ("initdb", "weed", "valkey-server", "valkey-cli", "curl")
 
@@ -71,14 +71,14 @@ class LocalStack:
             return self._run(name, check).returncode == 0
 
         if name == "postgres":
-            return running(self._postgres(), healthy, stop=signal.SIGINT, **self._account)
+            return Server(self._postgres(), healthy, stop=signal.SIGINT, **self._account)
         command = self._command(name)
         if name == "s3":
             # In a container, its inner ports are its own.
             command[-1] = " ".join([command[-1].rstrip(), *weed_options(self._weed_ports)[1:]])
         # SeaweedFS takes half a minute to stop in order, and has to outlast a crash anyway.
         stop = signal.SIGKILL if name == "s3" else signal.SIGTERM
-        return running(command, healthy, stop=stop, cwd=self._folder, env=self._environment(name))
+        return Server(command, healthy, stop=stop, cwd=self._folder, env=self._environment(name))
 
     def _postgres(self):
         programs, given = self._postgres_programs, self._environment("postgres")

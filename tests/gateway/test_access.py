@@ -14,6 +14,7 @@ ALLOWED = {
     "get /manifest": MEMBERS,
     "get /artifacts/{digest}.tflite": MEMBERS,
     "get /manifest.jws": MEMBERS,
+    "post /reports": MEMBERS,
     "get /key": MEMBERS,
     "get /patches/{digest}.bsdiff": MEMBERS,
     "post /identify": MEMBERS,

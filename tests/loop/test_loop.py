@@ -11,11 +11,7 @@ from ratoon_cli.commands.demo import play
 from ratoon_edge.device import Device
 from ratoon_sim import synthetic
 from tests.harness import Plants, as_words, eventually, ratoon, ratoon_json
-
-
-def children(process_id):
-    listed = subprocess.run(["pgrep", "-P", str(process_id)], capture_output=True, text=True)
-    return [int(line) for line in listed.stdout.split()]
+from tests.servers import children
 
 
 def assert_the_loop_closed(report, releases):

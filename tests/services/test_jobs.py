@@ -61,3 +61,21 @@ def test_a_failed_job_that_somebody_asked_for_is_not_repeated(queue, stores):
     jobs.fail(stores, jobs.claim_next(stores), "interrupted")
     stores.clock.advance(timedelta(days=1))
     assert jobs.claim_next(stores) is None
+
+
+def test_a_job_that_keeps_killing_its_worker_backs_off_and_lets_the_next_through(queue, stores):
+    first, second, taken = queue(), queue(), []
+    for _ in range(4):
+        taken.append(jobs.claim_next(stores).job_id)
+        stores.clock.advance(timedelta(seconds=61))
+    assert taken == [first, first, first, second]
+
+
+def test_runs_do_not_pile_up_behind_one_that_fails_and_it_stays_in_view(queue, stores):
+    job = queue()
+    jobs.fail(stores, jobs.claim_next(stores), "no such backbone")
+    assert queue() == job
+    for _ in range(50):
+        queue(trigger="manual")
+        jobs.fail(stores, jobs.claim_next(stores), "another cause")
+    assert f"run {job} failed: no such backbone" in Plants(stores).status().warnings

@@ -1,20 +1,17 @@
 """`ratoon import` and `ratoon export`"""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, progress
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_list, progress
 
 if TYPE_CHECKING:
     from ratoon.importing.report import Report
 
 app = typer.Typer()
-
-SHOWN = 30
 
 
 @app.command("import")
@@ -61,10 +58,10 @@ def _print_findings(report: "Report") -> None:
         print("Columns:", ", ".join(f"{field}={title!r}" for field, title in report.columns.items()))
     if report.ignored_columns:
         print("Columns not read:", ", ".join(map(repr, report.ignored_columns)))
-    _print_list(
+    print_list(
         "Matched to a taxon of another name", [f"{label!r} is {name!r}" for label, name in report.matched.items()]
     )
-    _print_list(
+    print_list(
         "Not known to the project",
         [
             repr(one.label)
@@ -73,16 +70,10 @@ def _print_findings(report: "Report") -> None:
             for one in sorted(report.unmatched, key=lambda one: not one.like)
         ],
     )
-    _print_list(
+    print_list(
         "Too small to train", [f"{one.label!r}, {one.training_photos} training photos" for one in report.too_small]
     )
-    _print_list("Skipped", [f"{one.where!r}: {one.reason}" for one in report.skipped])
-
-
-def _print_list(title: str, lines: Sequence[str]) -> None:
-    if lines:
-        more = [f"and {len(lines) - SHOWN} more, which --json lists"] * (len(lines) > SHOWN)
-        print(f"{title}:", *(f"  {line}" for line in (*lines[:SHOWN], *more)), sep="\n")
+    print_list("Skipped", [f"{one.where!r}: {one.reason}" for one in report.skipped])
 
 
 @app.command()
@@ -105,6 +96,6 @@ def export(
     if as_json:
         print_json(asdict(report))
         return
-    _print_list("Skipped", [f"{one.where}: {one.reason}" for one in report.skipped])
+    print_list("Skipped", [f"{one.where}: {one.reason}" for one in report.skipped])
     rest = f"{report.obscured} positions obscured; {report.excluded} left out for their licence"
     print(f"Wrote {report.exported} photos to {output}; {rest}.")

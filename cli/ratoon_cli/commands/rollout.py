@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, user
+from ratoon_cli.terminal import AsJson, ProjectName, note, print_json, user
 
 if TYPE_CHECKING:
     from ratoon.rollouts import Action
@@ -112,4 +112,5 @@ def rotate(
         publishing.sign(stores, session, project)
     if old:
         old.unlink(missing_ok=True)
+    note("Run `ratoon backup` now: once devices follow this key, a backup without it cannot update them.")
     print_json(project.public_key)

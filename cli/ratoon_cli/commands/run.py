@@ -23,11 +23,13 @@ def train(
 ) -> None:
     """Run now on all that is verified, and wait. A candidate that passes the gate is released."""
     from ratoon.stores import Stores
-    from ratoon_trainer.execution import train_now
+    from ratoon_trainer.execution import as_team, train_now
 
     changes = overrides.parse(context.args) | ({"strategy": strategy} if strategy else {})
     with Stores() as stores, progress() as show:
-        result = train_now(stores, name, changes, show)
+        result = as_team(stores, lambda: train_now(stores, name, changes, show))
+    if result is None:
+        return
     if "revision" not in result:
         raise RatoonError("; ".join(result["reasons"]))
     if as_json:

@@ -1,6 +1,5 @@
 """Commands that run until they are stopped."""
 
-import logging
 import signal
 import socket
 import sys
@@ -38,14 +37,21 @@ def gateway(host: Host = "127.0.0.1", port: Port = 8000) -> None:
 
 
 @app.command()
-def worker(sweep: Annotated[bool, typer.Option(help="Also run the sweep.")] = True) -> None:
+def worker(
+    sweep: Annotated[bool, typer.Option(help="Also run the sweep.")] = True,
+    lanes: Annotated[str, typer.Option(help="The kinds of job to take, as in deep,share. Default: all.")] = "",
+) -> None:
     """Run a Celery worker, which trains, gates and publishes."""
+    from ratoon.tables import Lane
     from ratoon_trainer.worker import work
 
+    names = [name.strip() for name in lanes.split(",")] if lanes else list(Lane)
+    for name in set(names) - set(Lane):
+        raise RatoonError(f"there is no lane {name!r}; the lanes are {', '.join(Lane)}")
     with _start() as stores:
         if sweep:
             threading.Thread(target=_sweep, args=[stores], daemon=True).start()
-        work(stores)
+        work(stores, set(map(Lane, names)))
 
 
 @app.command()
@@ -64,11 +70,10 @@ def migrate() -> None:
 
 
 def _start() -> "Stores":
+    from ratoon import logs
     from ratoon.stores import Stores
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for name in ("ratoon", "ratoon_gateway", "ratoon_trainer"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    logs.configure()
     # An exit, unlike the default, unwinds the stack and so stops child processes.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     processes.exit_with_parent()

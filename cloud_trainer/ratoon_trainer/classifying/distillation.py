@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ratoon.batching import chunks
 from ratoon.settings import Settings
-from ratoon_trainer import adaptation, network, proposal
+from ratoon_trainer import adaptation, network, proposal, team
 from ratoon_trainer.adaptation import BATCH, SETTLING_PHOTOS
 from ratoon_trainer.augment import crop_and_flip
 from ratoon_trainer.batches import Batch, Loader
@@ -52,7 +52,10 @@ def adapt(
 ) -> list[Sample]:
     teaching, training = pool.phases(TEACHER_COST * len(chosen), steps * BATCH)
     teacher = Teacher(settings, teaching)
-    samples = teacher.see(chosen, _teacher_deadline(pool))
+    teacher.see(team.part(chosen), _teacher_deadline(pool))
+    team.wait()
+    teacher.embeddings.read_index()
+    samples = team.of_leader([sample for sample in chosen if sample in teacher.embeddings])
     _distil(encoder, spec, samples, torch.from_numpy(teacher.embeddings.of(samples)), steps, training, settings)
     return samples
 
@@ -87,7 +90,7 @@ def _distil(
         fit(
             student,
             [adaptation.optimiser(student, LEARNING_RATE)],
-            Lesson([list(chunks(order, BATCH))], augment, loss, seed, adaptation.rate),
+            Lesson([list(chunks(order, BATCH))], augment, loss, seed, adaptation.rate, is_shared=True),
             loader,
             pool,
         )

@@ -9,6 +9,7 @@ import torch
 from ratoon.batching import chunks
 from ratoon.objects import sha256
 from ratoon.settings import Settings
+from ratoon.upkeep.cleanup import TEACHER
 from ratoon_trainer import network
 from ratoon_trainer.batches import Loader
 from ratoon_trainer.candidate import Spec
@@ -28,7 +29,7 @@ class Teacher:
         self._photos = pool.photos
         self._done, self._total = 0, 1
         digest = sha256(network.serialise(self._encoder) + str(self._spec).encode())
-        self.embeddings = Embeddings(pool.shelf, digest, self._encoder.width, self._compute)
+        self.embeddings = Embeddings(pool.shelf, TEACHER + digest, self._encoder.width, self._compute)
 
     def see(self, samples: Sequence[Sample], deadline: float) -> list[Sample]:
         """Embeds the samples in order until the deadline, and returns those that have an embedding."""

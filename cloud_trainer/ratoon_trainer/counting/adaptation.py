@@ -31,7 +31,8 @@ class _Counter(nn.Module):
         super().__init__()
         self.encoder = encoder
         deviation = features.std(dim=0)
-        self.centre, self.spread = features.mean(dim=0), deviation + ridge.LEAST_SPREAD * deviation.mean() + 1e-6
+        self.centre = nn.Buffer(features.mean(dim=0))
+        self.spread = nn.Buffer(deviation + ridge.LEAST_SPREAD * deviation.mean() + 1e-6)
         head = ridge.solve(features.cpu().numpy(), targets(counts).astype(float), np.ones(len(counts)))
         weight = torch.tensor(head.weight).to(features)
         self.weight = nn.Parameter(weight * self.spread)
@@ -57,6 +58,7 @@ def adapt(encoder: Encoder, spec: Spec, order: list[Sample], pool: Pool, task: T
             lambda batch: task.loss(counter(batch.images), batch.targets),
             seed,
             adaptation.rate,
+            is_shared=True,
         )
         fit(counter, [adaptation.optimiser(counter, LEARNING_RATE)], lesson, loader, pool)
         network.settle(encoder, loader.plain(order[:SETTLING_PHOTOS], 2 * BATCH))

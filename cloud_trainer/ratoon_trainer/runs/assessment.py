@@ -15,7 +15,8 @@ from ratoon_trainer.classifying.card import performance
 from ratoon_trainer.counting.task import Count
 from ratoon_trainer.pool import Pool
 from ratoon_trainer.runs import doubts
-from ratoon_trainer.runs.snapshot import Snapshot
+from ratoon_trainer.runs.sampling import stratified
+from ratoon_trainer.runs.snapshot import Row, Snapshot
 from ratoon_trainer.scoring import ask, estimates
 from ratoon_trainer.verdict import Decision
 
@@ -32,13 +33,18 @@ class Assessment:
 
 
 def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
-    holdout, rivals = data.in_split(Split.HOLDOUT), _rivals(data, pool)
-    ours, *theirs = ask([artifact, *rivals.values()], pool.photos, [row.photo for row in holdout])
-    for old, new in ((one.id, one.merged_into) for one in data.taxa.values() if one.merged_into):
-        for answers in theirs:
-            answers.ranked[answers.ranked == old] = new
-    sizes = Counter(data.classes[sample.target] for sample in pool.train)
     known = [data.taxa[one].merged_into or one for one in (data.incumbent.classes if data.incumbent else [])]
+    toxic, old = {taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"}, set(known)
+
+    def part(row: Row) -> str:
+        return "toxic" if row.target in toxic else "new" if row.target not in old else "field" * bool(row.contributor)
+
+    holdout, rivals = stratified(data.in_split(Split.HOLDOUT), data.settings.gate_photos, part), _rivals(data, pool)
+    ours, *theirs = ask([artifact, *rivals.values()], pool.photos, [row.photo for row in holdout])
+    for merged, into in ((one.id, one.merged_into) for one in data.taxa.values() if one.merged_into):
+        for answers in theirs:
+            answers.ranked[answers.ranked == merged] = into
+    sizes = Counter(data.classes[sample.target] for sample in pool.train)
     is_ours = data.incumbent and data.incumbent.parts
     evidence = gate.Evidence(
         truth=np.array([row.target for row in holdout]),
@@ -48,8 +54,8 @@ def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
         established=np.array([not data.is_fresh(row) for row in holdout]),
         field=np.array([row.contributor is not None for row in holdout]),
         sizes=sizes,
-        toxic=[taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"],
-        added=sorted(sizes.keys() - set(known)),
+        toxic=sorted(toxic),
+        added=sorted(sizes.keys() - old),
         size=len(artifact),
         was_reverted=sha256(artifact) in data.reverted,
         dropped=[] if is_ours else [data.taxa[one].name for one in known if one not in sizes],
@@ -64,7 +70,8 @@ def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
 def of_counter(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
     from ratoon_trainer.counting import gate  # scipy.stats is slow to import.
 
-    holdout, rivals = data.in_split(Split.HOLDOUT), _rivals(data, pool)
+    holdout = stratified(data.in_split(Split.HOLDOUT), data.settings.gate_photos, lambda row: row.domain)
+    rivals = _rivals(data, pool)
     ours, *theirs = estimates([artifact, *rivals.values()], pool.photos, [row.photo for row in holdout])
     evidence = gate.Evidence(
         truth=np.array([row.target for row in holdout], float),

@@ -7,10 +7,12 @@ from typing import Any
 from ratoon import jobs, projects
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
+from ratoon_trainer import team
 from ratoon_trainer.classifying.distillation import confirms
 from ratoon_trainer.pool import Progress
 from ratoon_trainer.proposal import Proposal
 from ratoon_trainer.runs import snapshot
+from ratoon_trainer.runs.snapshot import Snapshot
 from ratoon_trainer.strategies.deep import Deep
 from ratoon_trainer.tasks import TASKS
 
@@ -28,6 +30,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
             proposal = Proposal(**asked)
         goes_ahead, reason = confirms(Proposal(**asked) if asked else proposal, pool, data.settings)
         if goes_ahead:
+            team.of_leader(data)
             candidate = deep.update(data.previous(pool.shelf), pool, TASKS[data.settings.task])
         result |= {"reasons": [reason], "revision": data.revision, "proposal": asdict(proposal)}
 
@@ -39,3 +42,9 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
             own = {"settings": job.request["settings"]} if "settings" in job.request else {}
             result["next"] = jobs.queue(session, project, "run", now, "deep", parts=dict(candidate.parts), **own).id
         return jobs.finish(job, {**result, "version": project.version, "seconds": time.monotonic() - started}, now)
+
+
+def assist(stores: Stores, data: Snapshot) -> None:
+    """What the other processes of a team do."""
+    pool = data.pool(stores, lambda *_: None)
+    Deep(data.settings).adapt(data.previous(pool.shelf), pool, TASKS[data.settings.task])

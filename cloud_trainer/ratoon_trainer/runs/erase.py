@@ -27,6 +27,10 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     if not is_overlapped:
         for photo in photos:
             stores.photos(project.name).delete(photo)
+        # A run that goes on from a checkpoint would still carry what it learnt from them.
+        for key in stores.objects.keys(stores.scratch(project.name)):
+            if "/checkpoints-" in key:
+                stores.objects.delete(key)
         embeddings.erase(stores.models(project.name), set(photos))
     with stores.database.write() as session:
         job, now = jobs.held(session, claim), stores.clock()

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from ratoon import jobs, projects, publishing, verdicts
+from ratoon import events, jobs, projects, publishing, verdicts
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Project
@@ -62,6 +62,9 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
                 result |= publishing.publish(stores, session, project, job, attempt.draft)
             else:
                 job.draft = attempt.draft
+                events.record(
+                    session, project, "gate_refused", now, run=job.id, held=verdict.held, reasons=verdict.reasons
+                )
             result |= {"reasons": verdict.reasons, "gate": asdict(verdict)}
             result |= {"revision": data.revision, **_follow_up(session, project, data, attempt, now)}
         return jobs.finish(job, {**result, "version": project.version, "seconds": time.monotonic() - started}, now)

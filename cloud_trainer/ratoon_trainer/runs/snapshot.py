@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sqlalchemy import Select, case, select
@@ -12,15 +12,16 @@ from sqlalchemy.orm import Session
 
 from ratoon import jobs, readiness, releases, taxa
 from ratoon.contributors import CREATOR
-from ratoon.errors import NotFound
-from ratoon.objects import Shelf
+from ratoon.jobs import Claim
+from ratoon.objects import Shelf, sha256
 from ratoon.settings import Settings
 from ratoon.stores import Stores
 from ratoon.tables import Contributor, Job, JobState, Observation, Project, Release, Split
 from ratoon.taxa import Class
 from ratoon_trainer.candidate import Candidate
-from ratoon_trainer.pool import Photos, Pool, Progress, Sample
+from ratoon_trainer.pool import Checkpoints, Photos, Pool, Progress, Sample
 from ratoon_trainer.proposal import Proposal
+from ratoon_trainer.runs.share import FanOut
 
 # Training ends this far into the time budget; the rest is for export, embedding and the gate.
 TRAINING_SHARE = 0.85
@@ -77,24 +78,25 @@ class Snapshot:
         return Candidate(shelf, parts) if parts and not self.settings.from_scratch else None
 
     def pool(self, stores: Stores, progress: Progress) -> Pool:
-        shelf = stores.photos(self.project)
-
-        def read(photo: str) -> bytes:
-            try:
-                return shelf.get(photo)
-            except NotFound as error:
-                lost = next(row.public_id for row in self.rows if row.photo == photo)
-                raise NotFound(f"the photo of observation {lost} is gone; restore it, or reject it") from error
-
+        photos = Photos.on(stores.photos(self.project), stores.config.threads, progress)
         minutes = self.settings.time_budget_minutes or math.inf
         return Pool(
             self._samples(Split.TRAIN),
             self._samples(Split.CALIBRATION),
             len(self.classes) or 1,
-            Photos(read, stores.config.threads, progress),
+            replace(photos, fan_out=FanOut(stores, self.project, Claim(self.job.id, self.job.attempts))),
             stores.models(self.project),
             deadline=time.monotonic() + TRAINING_SHARE * 60 * minutes,
+            checkpoints=Checkpoints(stores.objects, self._checkpoint_key(stores), stores.config.checkpoint_seconds),
         )
+
+    def _checkpoint_key(self, stores: Stores) -> str:
+        """A deep run may go on though photos have come since. Any other has to learn them while they are new."""
+        previous = self.previous(stores.models(self.project))
+        weights = previous and previous.parts["weights"]
+        data = self.job.request.get("revision", f"run {self.job.id}") if self.job.kind == "deep" else self.revision
+        start = sha256(f"{weights} {data} {self.settings.model_dump_json()}".encode())
+        return f"{checkpoints_of(stores, self.project, self.job.kind)}/{start}"
 
     def _samples(self, split: Split) -> list[Sample]:
         index = {taxon: position for position, taxon in enumerate(self.classes)}
@@ -113,6 +115,10 @@ class Snapshot:
             for row in self.in_split(split)
             if counts or row.target in index
         ]
+
+
+def checkpoints_of(stores: Stores, project: str, kind: str) -> str:
+    return f"{stores.scratch(project)}/checkpoints-{kind}"
 
 
 def take(session: Session, job_id: int) -> Snapshot:
@@ -137,8 +143,7 @@ def take(session: Session, job_id: int) -> Snapshot:
     obstacles = [f"the project needs {need}" for need in needs]
     if job.trigger in ("increment", "import", "doubt") and _already_tried(session, project, job.kind):
         obstacles.append("an earlier run already had all these observations")
-    handovers = select(Job).where(Job.project_id == project.id, Job.trigger == "deep").order_by(Job.id.desc())
-    handed = session.scalar(handovers.limit(1))
+    handed = jobs.last_handover(session, project)
     last_deep = jobs.latest(session, project, "deep")
     marked = last_deep and (last_deep.result or {}).get("proposal", last_deep.request.get("proposal"))
     return Snapshot(

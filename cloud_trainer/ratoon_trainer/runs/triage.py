@@ -61,7 +61,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
 
     scores, doubted = dict.fromkeys(uploads, Score([], False)), None
     if uploads and len(references) >= 2:
-        photos = Photos(stores.photos(project.name).get, stores.config.threads, progress)
+        photos = Photos.on(stores.photos(project.name), stores.config.threads, progress)
         pool = Pool([], [], len(references), photos, stores.models(project.name))
         found, doubted = _score(project.settings, pool, verified, sorted(references), list(uploads.values()))
         scores = dict(zip(uploads, found, strict=True))

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from ratoon import accounts, cases, guards, observations, projects, review_queue, rollouts, status, taxa, wanted
+from ratoon import cases, guards, observations, projects, review_queue, rollouts, status, taxa, wanted
 from ratoon.tables import Observation
 from ratoon.text import Name, Text
 from ratoon.tokens import Caller
 from ratoon_gateway import cookies
-from ratoon_gateway.access import CURATORS, WithStores
+from ratoon_gateway.access import CURATORS, WithStores, signed_in
 from ratoon_gateway.console.rendering import ConsoleRoute, render
 from ratoon_gateway.curation import Cursor
 
@@ -22,10 +22,7 @@ GRID_SURVEY = 500
 
 
 def _signed_in(name: str, request: Request, stores: WithStores) -> Caller:
-    with stores.database.read() as session:
-        return accounts.authenticate(
-            session, request.cookies.get(cookies.name(name), ""), name, CURATORS, stores.clock()
-        )
+    return signed_in(stores, request.cookies.get(cookies.name(name), ""), name, CURATORS)
 
 
 SignedIn = Annotated[Caller, Depends(_signed_in)]

@@ -11,9 +11,9 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 
 from ratoon import projects
-from ratoon.errors import NotFound, ServerError, Unauthenticated, Unavailable
-from ratoon_gateway import cookies
-from ratoon_gateway.access import FIELD_BYTES, limited
+from ratoon.errors import NotFound, ServerError, TooMany, Unauthenticated, Unavailable
+from ratoon_gateway import cookies, limits
+from ratoon_gateway.limits import FIELD_BYTES, limited
 
 FOLDER = Path(__file__).parent
 # English is the templates' own language, and the key to every other.
@@ -56,7 +56,7 @@ def render(request: Request, template: str, status: int = 200, **values: object)
 
 
 class ConsoleRoute(APIRoute):
-    """Limits the body, and answers an error with a page."""
+    """Limits the body and the rate of signing in, and answers an error with a page."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -66,12 +66,17 @@ class ConsoleRoute(APIRoute):
                 if not projects.NAME.fullmatch(request.path_params["name"]):
                     request.path_params["name"] = "-"
                     raise NotFound("There is no such page.")
+                if request.method == "POST":
+                    address = request.client.host if request.client else ""
+                    await limits.count(request, f"sign-in {address:.60}", request.app.state.stores.config.sign_in_rate)
                 return await handle(limited(request, FIELD_BYTES))
             except Unauthenticated:
                 return RedirectResponse(f"/console/{request.path_params['name']}/sign-in", 303)
             except Unavailable:
                 raise
             except ServerError as error:
-                return render(request, "error.html", error.status, message=str(error))
+                page = render(request, "error.html", error.status, message=str(error))
+                page.headers.update({"Retry-After": str(error.retry_after)} if isinstance(error, TooMany) else {})
+                return page
 
         return guarded

@@ -14,6 +14,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("stored_settings", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("recorded_since", sa.DateTime(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("increments", sa.Integer(), nullable=False),
         sa.Column("increments_since_run", sa.Integer(), nullable=False),
@@ -35,6 +36,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name="uq_projects_name"),
     )
     op.create_table(
+        "rate_counts",
+        sa.Column("minute", sa.Integer(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("requests", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("minute", "key", name="pk_rate_counts"),
+    )
+    op.create_table(
         "contributors",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project_id", sa.Integer(), nullable=False),
@@ -46,6 +54,19 @@ def upgrade() -> None:
         sa.Column("accepted", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_contributors_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_contributors"),
+    )
+    op.create_table(
+        "events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.DateTime(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_events_project_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_events"),
     )
     op.create_table(
         "increments",
@@ -69,6 +90,7 @@ def upgrade() -> None:
         sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("due_at", sa.DateTime(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=True),
@@ -79,8 +101,9 @@ def upgrade() -> None:
         sa.Column("draft", sa.JSON(), nullable=True),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_jobs_project_id"),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
+        sqlite_autoincrement=True,
     )
-    op.create_index("ix_jobs_project_id_id", "jobs", ["project_id", "id"])
+    op.create_index("ix_jobs_project_id_kind_id", "jobs", ["project_id", "kind", "id"])
     op.create_index("ix_jobs_state", "jobs", ["state"])
     op.create_table(
         "patches",
@@ -170,6 +193,7 @@ def upgrade() -> None:
         sa.Column("fit_to_train", sa.Boolean(), nullable=False),
         sa.Column("credit", sa.String(), nullable=True),
         sa.Column("erased", sa.Boolean(), nullable=False),
+        sa.Column("damaged", sa.Boolean(), nullable=False),
         sa.Column("scorer", sa.String(), nullable=True),
         sa.Column("scored_with", sa.Integer(), nullable=True),
         sa.Column("suggestions", sa.JSON(), nullable=False),
@@ -189,6 +213,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_observations"),
         sa.UniqueConstraint("project_id", "sha256", name="uq_observations_project_id_sha256"),
         sa.UniqueConstraint("public_id", name="uq_observations_public_id"),
+    )
+    op.create_index(
+        "ix_damaged",
+        "observations",
+        ["project_id", "id"],
+        sqlite_where=sa.text("damaged = 1"),
+        postgresql_where=sa.text("damaged"),
+    )
+    op.create_index(
+        "ix_doubted",
+        "observations",
+        ["project_id", "state"],
+        sqlite_where=sa.text("doubt IS NOT NULL"),
+        postgresql_where=sa.text("doubt IS NOT NULL"),
     )
     op.create_index("ix_observations_contributor_id", "observations", ["contributor_id"])
     op.create_index("ix_observations_project_id_drawn_id", "observations", ["project_id", "drawn", "id"])
@@ -272,6 +310,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_tokens"),
         sa.UniqueConstraint("sha256", name="uq_tokens_sha256"),
     )
+    op.create_index("ix_tokens_contributor_id", "tokens", ["contributor_id"])
+    op.create_index("ix_tokens_project_id_failed_version", "tokens", ["project_id", "failed_version"])
     op.create_index("ix_tokens_project_id_role", "tokens", ["project_id", "role"])
     op.create_table(
         "accounts",

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from sqlalchemy import insert, select
-
 from ratoon import projects
 from ratoon.config import Config
+from ratoon.database import copy_rows
 from ratoon.stores import Stores
 from ratoon.tables import (
     Base,
@@ -32,11 +31,6 @@ def copy_of(stores: Stores, name: str) -> Iterator[Stores]:
         config = Config.model_construct(home=Path(home), threads=stores.config.threads)
         with Stores(config, stores.clock) as scratch:
             with stores.database.read() as real, scratch.database.write() as copy:
-                project = projects.find(real, name)
-                # A merged taxon may point at a later one.
-                copy.connection().exec_driver_sql("PRAGMA defer_foreign_keys = ON")
-                for table in (Base.metadata.tables[kind.__tablename__] for kind in COPIED):
-                    own = select(table).where(table.c["project_id" if "project_id" in table.c else "id"] == project.id)
-                    for rows in real.execute(own.execution_options(yield_per=2000)).mappings().partitions():
-                        copy.execute(insert(table), [dict(row) for row in rows])
+                tables = [Base.metadata.tables[kind.__tablename__] for kind in COPIED]
+                copy_rows(real, copy, tables, project_id=projects.find(real, name).id)
             yield scratch

@@ -1,5 +1,6 @@
 """A folder or a zip, read in place. No name that is given to one leads outside it."""
 
+import io
 import os
 import posixpath
 import zipfile
@@ -18,6 +19,10 @@ from ratoon_edge.photo import check_size
 
 # What operating systems and archivers leave beside people's files, with anything whose name starts with a dot.
 CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir"})
+# A zip's directory is held in memory, at about ten times its size. This is some two million files.
+MAX_DIRECTORY_BYTES = 200 * 2**20
+# Photos hardly compress, and tables do so tenfold.
+MAX_EXPANSION, FREE_BYTES = 50, 2**30
 OUTSIDE = "leads outside the folder that is being imported"
 
 
@@ -60,8 +65,9 @@ class File:
 
     def __call__(self) -> bytes:
         with self.tree.open(self.name) as file:
-            check_size(self.tree.size(self.name))
-            return file.read()
+            check_size(size := self.tree.size(self.name))
+            # With no length, zipfile would unpack up to a gigabyte before it looked at the declared size.
+            return file.read(size + 1)
 
 
 class Folder(Tree):
@@ -169,18 +175,36 @@ class Zip(Tree):
         return self._archive.open(self._files[name])
 
 
+class _ZipFile(io.BufferedReader):
+    """zipfile takes the directory in one read, whatever size the zip gives it."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if (size or 0) > MAX_DIRECTORY_BYTES:
+            raise Invalid("the zip has more than about two million files; split it, or import it unpacked")
+        return super().read(size)
+
+
 @contextmanager
 def zipped(path: Path) -> Iterator[Zip]:
-    try:
-        # macOS writes UTF-8 names without the flag that says so.
-        archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
-    except zipfile.BadZipFile as error:
-        raise Invalid(f"{path} is not a whole zip file; was its download cut off?") from error
-    except UnicodeDecodeError as error:
-        raise Invalid(
-            f"the names in {path} are not UTF-8; unpack it where it was made, and import the folder"
-        ) from error
-    with archive:
+    with _ZipFile(io.FileIO(path)) as file:
+        try:
+            # macOS writes UTF-8 names without the flag that says so.
+            archive = zipfile.ZipFile(file, metadata_encoding="utf-8")
+        except zipfile.BadZipFile as error:
+            raise Invalid(f"{path} is not a whole zip file; was its download cut off?") from error
+        except UnicodeDecodeError as error:
+            raise Invalid(
+                f"the names in {path} are not UTF-8; unpack it where it was made, and import the folder"
+            ) from error
+        if (
+            unpacked := sum(one.file_size for one in archive.infolist())
+        ) > FREE_BYTES + MAX_EXPANSION * path.stat().st_size:
+            raise Invalid(
+                f"{path} unpacks to {unpacked / 2**30:.1f} GB, over {MAX_EXPANSION} times its size; import it unpacked"
+            )
+        # zipfile puts no bound on what a read of these unpacks to.
+        if any(one.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA) for one in archive.infolist()):
+            raise Invalid(f"{path} is compressed with bzip2 or LZMA; import it unpacked")
         yield Zip(archive)
 
 

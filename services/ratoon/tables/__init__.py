@@ -11,14 +11,15 @@ from ratoon.tables.observations import (
     StandingReview,
     State,
 )
-from ratoon.tables.people import Account, Contributor, Role, SignIn, Token
-from ratoon.tables.projects import Increment, Job, JobState, Lane, Patch, Project, Release, Rollout
+from ratoon.tables.people import Account, Contributor, RateCount, Role, SignIn, Token
+from ratoon.tables.projects import Event, Increment, Job, JobState, Lane, Patch, Project, Release, Rollout
 from ratoon.tables.taxa import LookAlike, Taxon, TaxonKey
 
 __all__ = [
     "Account",
     "Base",
     "Contributor",
+    "Event",
     "FingerprintBand",
     "Increment",
     "Job",
@@ -28,6 +29,7 @@ __all__ = [
     "Observation",
     "Patch",
     "Project",
+    "RateCount",
     "Receipt",
     "Release",
     "Review",

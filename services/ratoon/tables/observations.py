@@ -8,11 +8,14 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     UniqueConstraint,
+    text,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from ratoon.tables.base import Base, OfProject
 from ratoon.tables.taxa import Taxon
+
+_DOUBTED = text("doubt IS NOT NULL")
 
 
 class State(StrEnum):
@@ -38,6 +41,9 @@ class Observation(OfProject, Base):
         Index(None, "project_id", "drawn", "id"),
         Index(None, "project_id", "flagged", "id"),
         Index(None, "project_id", "verified_by"),
+        # Partial, so that a query for the many that are not so does not take these for its index.
+        Index("ix_damaged", "project_id", "id", sqlite_where=text("damaged = 1"), postgresql_where=text("damaged")),
+        Index("ix_doubted", "project_id", "state", sqlite_where=_DOUBTED, postgresql_where=_DOUBTED),
         Index(None, "taxon_id", "state"),
         Index(None, "project_id", "group_id"),
         Index(None, "project_id", "url_hash"),
@@ -85,6 +91,8 @@ class Observation(OfProject, Base):
     # What it adds to its contributor's record: `right`, `wrong` or `accepted`.
     credit: Mapped[str | None]
     erased: Mapped[bool] = mapped_column(default=False)
+    # Its object is lost, or does not decode.
+    damaged: Mapped[bool] = mapped_column(default=False)
 
     # The teacher that scored it, from how many reference photos, and its `[taxon, probability]` pairs, best first.
     scorer: Mapped[str | None]

@@ -22,7 +22,11 @@ class Role(StrEnum):
 
 class Token(OfProject, Base):
     __tablename__ = "tokens"
-    __table_args__ = (Index(None, "project_id", "role"),)
+    __table_args__ = (
+        Index(None, "project_id", "role"),
+        Index(None, "project_id", "failed_version"),
+        Index(None, "contributor_id"),
+    )
 
     role: Mapped[str]
     sha256: Mapped[str] = mapped_column(unique=True)
@@ -73,3 +77,11 @@ class SignIn(Base):
     sha256: Mapped[str] = mapped_column(primary_key=True)
     token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), index=True)
     expires_at: Mapped[datetime]
+
+
+class RateCount(Base):
+    __tablename__ = "rate_counts"
+
+    minute: Mapped[int] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    requests: Mapped[int]

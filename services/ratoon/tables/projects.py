@@ -30,6 +30,8 @@ class Lane(StrEnum):
     PATCH = "patch"
     TRIAGE = "triage"
     DEEP = "deep"
+    SHARE = "share"
+    CLEANUP = "cleanup"
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,15 @@ class Project(Base):
     """Every change to a project's data holds this row's lock."""
 
     __tablename__ = "projects"
+    __allow_unmapped__ = True
+    _parsed: tuple[dict[str, Any], Settings] | None = None
 
     id: Mapped[int] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     stored_settings: Mapped[dict[str, Any]]
     created_at: Mapped[datetime]
+    # Since its creation, or its last restore. An older photo without a row may be one whose row was lost.
+    recorded_since: Mapped[datetime]
     # Counts changes to the verified data, so that a run can tell what is new.
     revision: Mapped[int] = mapped_column(default=0)
     increments: Mapped[int] = mapped_column(default=0)
@@ -79,7 +85,9 @@ class Project(Base):
 
     @property
     def settings(self) -> Settings:
-        return Settings.model_validate(self.stored_settings)
+        if self._parsed is None or self._parsed[0] is not self.stored_settings:
+            self._parsed = self.stored_settings, Settings.model_validate(self.stored_settings)
+        return self._parsed[1]
 
 
 class Increment(OfProject, Base):
@@ -94,7 +102,8 @@ class Increment(OfProject, Base):
 
 class Job(OfProject, Base):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "state"), Index(None, "project_id", "id"))
+    # Some jobs are deleted, and a worker that still holds such an id must not meet it again.
+    __table_args__ = (Index(None, "state"), Index(None, "project_id", "kind", "id"), {"sqlite_autoincrement": True})
 
     kind: Mapped[str]
     lane: Mapped[str]
@@ -103,6 +112,7 @@ class Job(OfProject, Base):
     state: Mapped[str]
     # Raised by every claim, so it is also the fencing token.
     attempts: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)
     # When a queued job may start, or when a running job's lease ends.
     due_at: Mapped[datetime]
     created_at: Mapped[datetime]
@@ -151,3 +161,16 @@ class Patch(OfProject, Base):
     to_version: Mapped[int]
     sha256: Mapped[str]
     size: Mapped[int]
+
+
+class Event(OfProject, Base):
+    """For the webhook."""
+
+    __tablename__ = "events"
+
+    kind: Mapped[str]
+    body: Mapped[dict[str, Any]]
+    created_at: Mapped[datetime]
+    attempts: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime]
+    sent_at: Mapped[datetime | None]
