@@ -3,13 +3,16 @@ PYTHON ?= python3
 UV_VERSION := 0.14.0
 UV := .uv/$(UV_VERSION)/bin/uv
 
-.PHONY: demo test lint install
+.PHONY: demo test lint benchmark install
 
 demo: install
 	.venv/bin/ratoon demo $(if $(PHOTOS),"$(PHOTOS)") $(ARGS)
 
 test: install
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+benchmark: install
+	.venv/bin/python -m benchmarks.production $(ARGS)
 
 lint: install
 	.venv/bin/ruff check

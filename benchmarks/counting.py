@@ -4,7 +4,7 @@
     python benchmarks/counting.py synthetic OUTPUT --seeds 42
 
 `real` has the paper's settings (30 epochs, batches of 8, a buffer of 80), but Ratoon's backbone at 160 pixels. `auto`
-has its defaults, and is also run at 160 pixels; `mclc` is also run at its default of 224. With --full, which takes a
+has its defaults, and is also run at 160 pixels. With --full, which takes a
 GPU, the gradient strategies have the paper's ResNet-50 at 224 pixels. `synthetic` draws 120 rosettes in two lights,
 and learns them at 64 pixels, with and without their depth and temperature. Run it again with the same OUTPUT to resume.
 """
@@ -22,10 +22,10 @@ SMALL, PLAIN = "image_size=160", "modalities=none"
 
 def real(arguments):
     own = "preset=paper3" if arguments.full else SMALL
-    names = ["auto", *(f"{name}:{own}" for name in GRADIENT), *([] if arguments.full else [f"auto:{SMALL}", "mclc"])]
+    names = ["auto", *(f"{name}:{own}" for name in GRADIENT), *([] if arguments.full else [f"auto:{SMALL}"])]
     found = arms.run(arguments, names, Domains([path.name for path in arguments.photos]))
     pairs = [(f"mclc:{own}", f"{name}:{own}") for name in ("naive", "replay")]
-    return found, [*pairs, ("auto", f"mclc:{own}"), ("auto", "mclc"), (f"auto:{SMALL}", f"mclc:{own}")]
+    return found, [*pairs, ("auto", f"mclc:{own}"), (f"auto:{SMALL}", f"mclc:{own}")]
 
 
 def synthetic(arguments):

@@ -15,6 +15,8 @@ from ratoon.tables import Job, Lane
 from tests.harness import eventually
 
 LEASE_SECONDS = 4
+# Under way when a fault comes, and again while it lasts.
+UPLOADS = 25
 # What a job does at each point, as `trap/sitecustomize.py` sees it.
 POINTS = {
     "training": r"(PUT \S*|mkstemp .*)/checkpoints-",
@@ -59,29 +61,28 @@ class Site:
 
     def kill(self, name):
         self.servers[name].kill()
-        time.sleep(self.rng.uniform(0, 0.5))
+        self._meanwhile(self.rng.uniform(0.3, 0.8))
 
     def kill_worker(self, point=None):
         job = point and self._stop_at(point)
         (self._parent_of(job) if job else self.rng.choice(self.workers)).kill()
+        self._meanwhile(0)
 
     def pause_worker(self, point):
         worker = self._parent_of(self._stop_at(point))
         worker.signal(signal.SIGSTOP)
         # Within its last transaction, it also holds the project's lock, until PostgreSQL ends its session.
-        time.sleep(LEASE_SECONDS + (8 if point == "publish" else 4))
+        self._meanwhile(LEASE_SECONDS + (8 if point == "publish" else 4))
         worker.signal(signal.SIGCONT)
 
     def fill_disk(self):
         with (ballast := self.disk / "ballast").open("wb", buffering=0) as file:
             os.posix_fallocate(file.fileno(), 0, (room := os.statvfs(self.disk)).f_bavail * room.f_frsize - 2**24)
             file.seek(0, os.SEEK_END)
-            deadline = time.monotonic() + 2
-            while time.monotonic() < deadline:
-                try:
-                    file.write(bytes(2**16))
-                except OSError:
-                    time.sleep(0.01)
+            with suppress(OSError):
+                while True:
+                    file.write(bytes(4096))
+            self._meanwhile(1.5)
         ballast.unlink()
 
     def double_messages(self):
@@ -90,8 +91,12 @@ class Site:
         self.patiently(lambda: self._queue("run"))
         for lane in (*Lane, *Lane):
             broker.wake(app, lane)
-        time.sleep(1)
+        self._meanwhile(1)
         self.crowd.wire.is_doubling = False
+
+    def _meanwhile(self, seconds):
+        self.crowd.capture(UPLOADS)
+        time.sleep(seconds)
 
     def _stop_at(self, point):
         self.trap.with_name("next").write_text(POINTS[point])

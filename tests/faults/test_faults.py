@@ -26,11 +26,10 @@ from ratoon.upkeep import checks
 from ratoon_trainer.execution import train_now
 from tests import servers
 from tests.faults.crowd import Crowd
-from tests.faults.site import LEASE_SECONDS, Site, small_disk
+from tests.faults.site import LEASE_SECONDS, UPLOADS, Site, small_disk
 from tests.harness import Plants, eventually
 
 FAULTS, SEED = (int(os.environ.get(f"RATOON_TEST_{name}", 0)) for name in ("FAULTS", "SEED"))
-UPLOADS_A_FAULT = 50
 # How often each comes in the long form.
 WEIGHTS = {
     ("kill", "gateway"): 12,
@@ -101,8 +100,8 @@ def test_nothing_is_lost_or_doubled_and_the_loop_goes_on(site):
     faults = kinds + site.rng.choices(kinds, [WEIGHTS[one] for one in kinds], k=max(FAULTS - len(kinds), 0))
     site.rng.shuffle(faults)
     for action, *arguments in faults:
-        crowd.capture(UPLOADS_A_FAULT)
-        time.sleep(site.rng.uniform(0, 0.4))
+        crowd.capture(UPLOADS)
+        eventually(lambda: crowd.waiting() < UPLOADS)
         getattr(site, action)(*arguments)
         site.restart()
         # So that the next fault meets a working service, and uploads under way.
@@ -123,7 +122,7 @@ def test_nothing_is_lost_or_doubled_and_the_loop_goes_on(site):
     logs = "".join(server.output() for server in (site.servers["gateway"], *site.workers))
     assert not re.search(r"ratoon_[\w-]{43}|10\.7625|106\.6602", logs)
     assert "goes on from a checkpoint" in logs and "no longer this worker's" in logs
-    assert "postgres" not in site.servers or crowd.wire.statuses[503, True]
+    assert crowd.wire.statuses[503, True] or not (site.disk or "postgres" in site.servers)
     print(f"\n{len(faults)} faults, {len(crowd.labels)} uploads, {published} releases", Counter(map(" ".join, faults)))
     print("answers, and whether they had Retry-After:", dict(crowd.wire.statuses))
 
