@@ -32,5 +32,5 @@ def upload(image: UploadFile):
 
 if __name__ == "__main__":
     with engine.begin() as connection:
-        connection.execute(text("CREATE TABLE plain (name text PRIMARY KEY)"))
+        connection.execute(text("CREATE TABLE IF NOT EXISTS plain (name text PRIMARY KEY)"))
     uvicorn.run(app, port=int(sys.argv[-1]), log_level="warning")

@@ -1,10 +1,13 @@
 """Stores of their own for a benchmark, which this process and its children are pointed at."""
 
 import os
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+from ratoon.errors import Unavailable
+from ratoon.stores import Stores
 from ratoon_cli.scratch import scratch_home
 from tests import servers
+from tests.harness import eventually
 
 
 @contextmanager
@@ -18,4 +21,13 @@ def stack(embedded, s3=True):
             os.environ["RATOON_BROKER_URL"] = started.enter_context(servers.valkey(folder)).url
             if s3:
                 os.environ["RATOON_S3_URL"] = f"{started.enter_context(servers.seaweed()).url}/ratoon"
+        with Stores() as stores:
+            eventually(lambda: _takes_writes(stores))
         yield folder
+
+
+def _takes_writes(stores):
+    """SeaweedFS answers some seconds before it can."""
+    with suppress(Unavailable):
+        stores.objects.put("ready", bytes(10**5))
+        return True

@@ -27,9 +27,7 @@ MAX_ID = 2**31 - 1
 _bearer = HTTPBearer(auto_error=False)
 
 
-def project_router(
-    tag: str, *roles: Role, photos: int = 0, enrols: bool = False, route_class: type[APIRoute] | None = None
-) -> APIRouter:
+def project_router(tag: str, *roles: Role, photos: int = 0, enrols: bool = False, is_counted: bool = True) -> APIRouter:
     """Routes for these roles only, whose bodies may hold this many photos, each with the project's modalities."""
 
     class Guarded(APIRoute):
@@ -38,7 +36,8 @@ def project_router(
 
             async def guarded(request: Request) -> Response:
                 caller, config = await authenticate(request, roles), request.app.state.stores.config
-                await limits.count(request, f"token {caller.token.id}", config.token_rate)
+                if is_counted:
+                    await limits.count(request, f"token {caller.token.id}", config.token_rate)
                 if enrols:
                     key = caller.token.enrolled_by or caller.token.id
                     await limits.count(request, f"enrolment {key}", config.enrolment_rate)
@@ -51,7 +50,7 @@ def project_router(
     return APIRouter(
         prefix="/v1/projects/{name}",
         tags=[tag],
-        route_class=route_class or Guarded,
+        route_class=Guarded,
         dependencies=[Depends(_bearer), Depends(_caller)],
         responses={"4XX": refusal, "503": refusal},
     )

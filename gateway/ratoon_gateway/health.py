@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ratoon import vitals
 from ratoon.errors import Unavailable
+from ratoon.stores import Stores
 from ratoon_gateway.access import WithStores
 
 REQUESTS = Histogram("ratoon_request_seconds", "Time until a response starts", ["route", "status"])
@@ -67,7 +68,7 @@ class Stamped:
 
         def observe(status: int) -> None:
             route, seconds = getattr(scope.get("route"), "name", "other"), time.perf_counter() - start
-            _timer(route, status).observe(seconds)
+            timer(route, status).observe(seconds)
             if scope["method"] not in ("GET", "HEAD") or status >= 400:
                 caller = scope.get("state", {}).get("caller")
                 who = {"project": caller.project.name, "token_id": caller.token.id} if caller else {}
@@ -76,8 +77,7 @@ class Stamped:
         async def stamped(message: Message) -> None:
             if message["type"] == "http.response.start":
                 observe(message["status"])
-                date = _date(int(scope["app"].state.stores.clock().timestamp()))
-                message["headers"] = [*message["headers"], (b"date", date)]
+                message["headers"] = [*message["headers"], date(scope["app"].state.stores)]
             await send(message)
 
         try:
@@ -89,8 +89,12 @@ class Stamped:
 
 
 @cache
-def _timer(route: str, status: int) -> Histogram:
+def timer(route: str, status: int) -> Histogram:
     return REQUESTS.labels(route, status)
+
+
+def date(stores: Stores) -> tuple[bytes, bytes]:
+    return b"date", _date(int(stores.clock().timestamp()))
 
 
 @lru_cache(maxsize=1)

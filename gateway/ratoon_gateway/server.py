@@ -10,12 +10,13 @@ import uvicorn
 from ratoon.stores import Stores
 from ratoon_gateway.app import create_app
 from ratoon_gateway.limits import BoundedHead
+from ratoon_gateway.shortcut import Shortcut
 
 
 def server(stores: Stores) -> uvicorn.Server:
     # The app writes Date itself, from the stores' clock, since devices go by it.
     options = uvicorn.Config(
-        create_app(stores),
+        Shortcut(create_app(stores)),
         http=BoundedHead,
         ws="none",
         server_header=False,

@@ -1,15 +1,19 @@
 """Work in batches: on a stream that is never held whole, or on requests that arrive together."""
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from ratoon.errors import Unavailable
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+LINGER_SECONDS = 0.04
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -30,7 +34,7 @@ def ahead(threads: Executor, work: Callable[[T], R], items: Iterable[T], most: i
 
 
 class Batcher(Generic[T, R]):
-    """Does together whatever arrived while the last batch was being done. Nothing waits for a batch to fill."""
+    """Does together whatever arrived while the last batch was being done. A batch waits only for what is expected."""
 
     def __init__(self, work: Callable[[Sequence[T]], Sequence[R | Exception]], most: int = 256) -> None:
         """`work` returns each item's result, or the exception to raise for it."""
@@ -39,6 +43,20 @@ class Batcher(Generic[T, R]):
         self._waiting: deque[tuple[T, Future[R]]] = deque()
         self._thread = ThreadPoolExecutor(1)
         self._is_called = False
+        self._expected = 0
+        self._arrivals = threading.Condition()
+
+    @contextmanager
+    def expecting(self) -> Iterator[None]:
+        """Within the block an item is being made ready, and a batch waits a little for it."""
+        with self._arrivals:
+            self._expected += 1
+        try:
+            yield
+        finally:
+            with self._arrivals:
+                self._expected -= 1
+                self._arrivals.notify()
 
     def submit(self, item: T) -> Future[R]:
         self._waiting.append((item, future := Future[R]()))
@@ -50,6 +68,8 @@ class Batcher(Generic[T, R]):
     def _drain(self) -> None:
         self._is_called = False
         while self._waiting:
+            with self._arrivals:
+                self._arrivals.wait_for(lambda: not self._expected, LINGER_SECONDS)
             taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self._most))]
             if batch := [one for one in taken if one[1].set_running_or_notify_cancel()]:
                 self._do(batch)

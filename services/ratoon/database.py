@@ -1,12 +1,29 @@
 """Transactions on SQLite or PostgreSQL. Opening a database brings its tables up to date."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, bindparam, create_engine, event, func, insert, select, update
+from sqlalchemy import (
+    ARRAY,
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    String,
+    Table,
+    any_,
+    bindparam,
+    create_engine,
+    event,
+    func,
+    insert,
+    literal,
+    select,
+    update,
+)
 from sqlalchemy.exc import DatabaseError, DBAPIError, InterfaceError, OperationalError, TimeoutError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from ratoon.batching import chunks
 from ratoon.errors import Unavailable
@@ -60,6 +77,12 @@ class Database:
     def close(self) -> None:
         for engine in (self._reader, self._writer, self._glancer):
             engine.dispose()
+
+
+def among(session: Session, column: InstrumentedAttribute[str], values: Collection[str]) -> ColumnElement[bool]:
+    """`IN`, but for PostgreSQL as one array: its driver would parse the statement anew for each length of a list."""
+    is_postgresql = session.get_bind().dialect.name == "postgresql"
+    return column == any_(literal(list(values), ARRAY(String))) if is_postgresql else column.in_(values)
 
 
 def copy_rows(

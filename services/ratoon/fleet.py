@@ -17,6 +17,8 @@ from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VE
 # An unchanged report is written at most this often, so that most polls write nothing.
 REFRESH = timedelta(days=7)
 RECENT = timedelta(days=30)
+# The columns of a token that a report sets.
+REPORTED = ("running_version", "failed_version", "failure", "canary")
 
 
 class Report(BaseModel):

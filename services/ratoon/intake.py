@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from ratoon import ingest, projects, splits, taxa
@@ -22,6 +22,13 @@ from ratoon.submission import Submission, check_fits
 from ratoon.tables import Contributor, Observation, Receipt
 from ratoon.tokens import Caller
 from ratoon_edge import media
+
+_SAME = select(Observation).where(
+    Observation.project_id == bindparam("project"), Observation.sha256.in_(bindparam("digests", expanding=True))
+)
+_GIVEN = select(Receipt).where(
+    Receipt.token_id.in_(bindparam("tokens", expanding=True)), Receipt.key.in_(bindparam("keys", expanding=True))
+)
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,10 @@ class _Earlier:
     """The receipts and the observations that these uploads, all to one project, may be repeats of."""
 
     def __init__(self, session: Session, uploads: Sequence[_Upload]) -> None:
-        own = select(Observation).where(Observation.project_id == uploads[0].caller.project.id)
-        same = session.scalars(own.where(Observation.sha256.in_([one.photo.sha256 for one in uploads])))
-        self.observations = {one.sha256: one for one in same}
         tokens, keys = zip(*(one.key for one in uploads), strict=True)
-        given = session.scalars(select(Receipt).where(Receipt.token_id.in_(set(tokens)), Receipt.key.in_(keys)))
+        asked = {"project": uploads[0].caller.project.id, "digests": [one.photo.sha256 for one in uploads]}
+        self.observations = {one.sha256: one for one in session.scalars(_SAME, asked)}
+        given = session.scalars(_GIVEN, {"tokens": list(set(tokens)), "keys": list(keys)})
         self.receipts = {(one.token_id, one.key): one for one in given}
 
     def receipt(self, upload: _Upload) -> Receipt | Conflict | None:
@@ -72,11 +78,12 @@ class Intake:
         submission.check_time(stores.clock())
         # Known bytes are not stored again, which also keeps an erased photo erased.
         if not is_held:
-            upload = replace(upload, photo=ingest.store_photo(stores, name, photo, digest), is_stored=True)
+            with self._recording(name).expecting():
+                upload = replace(upload, photo=ingest.store_photo(stores, name, photo, digest), is_stored=True)
         return self._recording(name).submit(upload).result()
 
     def _look(self, uploads: Sequence[_Upload]) -> list[tuple[Receipt | None, bool] | Conflict]:
-        with self._stores.database.read() as session:
+        with self._stores.database.glance() as session:
             earlier = _Earlier(session, uploads)
             held = {digest for digest, one in earlier.observations.items() if one.erased or not one.damaged}
             receipts = [(earlier.receipt(one), one.photo.sha256 in held) for one in uploads]
