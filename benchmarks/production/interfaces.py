@@ -69,7 +69,7 @@ class Subject(Plants):
         self.folder, self.environment, manifest = folder, environment, self.manifest()
         self.known = {
             "artifact": manifest["artifact"]["sha256"],
-            "patch": manifest["patches"][0]["sha256"],
+            "patch": next((patch["sha256"] for patch in manifest["patches"]), "0" * 64),
             "folder": folder,
         }
         (folder / "photo").write_bytes(PHOTO)

@@ -78,6 +78,7 @@ def main(seed, embedded):
             folder, stores = started.enter_context(stack(embedded, s3=False)), started.enter_context(Stores())
             trained.create(stores, size, seed, drawings)
             figures.append(refit(stores, seed, folder))
+            print(f"{size:,}: a refit took {figures[-1][0]:.1f} s", file=sys.stderr)
             if size == SIZES[0]:
                 one, two = (embedding(stores, workers) for workers in (1, 2))
             subjects.append(
