@@ -16,10 +16,14 @@ CLOCK_SLACK = timedelta(days=2)
 MAX_COUNT = 10_000
 # Programs write 7 as 7.0; but 7.000 is seven thousand in much of the world.
 WHOLE = re.compile(r"\+?(\d{1,9})([.,](0{1,2}|0{4,}))?")
+# As NumPy saves it, and a spreadsheet's scientific format.
+EXPONENT = re.compile(r"\+?\d([.,]\d{1,30})?[eE]\+?0{0,2}\d")
 
 
 def _whole(value: object) -> int:
-    if not (found := WHOLE.fullmatch(str(value).strip())) or int(found[1]) > MAX_COUNT:
+    if EXPONENT.fullmatch(text := str(value).strip()):
+        text = str(float(text.replace(",", ".")))
+    if not (found := WHOLE.fullmatch(text)) or int(found[1]) > MAX_COUNT:
         raise ValueError(f"the count {value!r:.40} is not a whole number of leaves from 0 to {MAX_COUNT}")
     return int(found[1])
 

@@ -60,3 +60,13 @@ def test_plant_ids_that_come_late_still_keep_a_plant_on_one_side(leaves, tmp_pat
 
 def test_a_plants_id_goes_before_other_columns_that_could_group_it():
     assert columns.match(["observation_id", "group", "Plant ID", "rgb", "count"], {}, counts=True)["group"] == 2
+
+
+def test_a_count_with_an_exponent_is_read_if_it_is_whole(leaves, tmp_path):
+    counts = ["4.000000000000000000e+00", "1,20E+01", "1.25e1", "1e5"]
+    table = "rgb;count\n" + "".join(f"{n}.jpg;{count}\n" for n, count in enumerate(counts))
+    report = leaves.import_folder(
+        lay_out(tmp_path / "kale", {"counts.csv": table.encode()} | {f"{n}.jpg": n for n in range(4)})
+    )
+    assert [one.count for one in leaves.observations()] == [4, 12]
+    assert ["whole number" in one.reason for one in report.skipped] == [True, True]
