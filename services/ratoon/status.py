@@ -151,7 +151,8 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
     ]
     overdue = session.scalar(jobs.claimable(now - timedelta(minutes=1)).where(Job.project_id == project.id))
     if overdue and not any(run.state == JobState.RUNNING and run.due_at > now for run in runs):
-        warnings.append(f"run {overdue.id} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
+        what = f"run {overdue.id}" if overdue.kind in ("run", "deep") else f"a job of the {overdue.lane} lane"
+        warnings.append(f"{what} is waiting for a worker; is `ratoon serve` or `ratoon worker` running?")
     judged = [run for run in runs if run.result and run.result.get("gate")]
     for run in dict.fromkeys(judged[:1] + [run for run in judged if run.trigger == "deep"][:1]):
         if run.result and not run.result["released"] and not any(one.request.get("run") == run.id for one in runs):

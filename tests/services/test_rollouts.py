@@ -93,8 +93,9 @@ def test_a_release_that_fails_its_self_test_on_some_devices_is_reverted_with_no_
     released.release()
     counts = days(released, fleet, 5, version=2)
     assert (0 < max(counts) < 30, fleet.on_version(1)) == (True, 60)
-    assert "version 2 was rolled back to 1: it failed on" in released.status().warnings[0]
+    assert "a job of the cleanup lane is waiting" in released.status().warnings[0]
     assert released.work() == []
+    assert "version 2 was rolled back to 1: it failed on" in released.status().warnings[0]
 
     fleet.broken.clear()
     assert (released.release(), latest(released).parent) == (3, 1)

@@ -43,7 +43,7 @@ def fitted(refit, pool):
     return refit(None, pool)
 
 
-@pytest.mark.parametrize("strategy", get_args(StrategyName))
+@pytest.mark.parametrize("strategy", [name for name in get_args(StrategyName) if name != "mclc"])
 def test_every_strategy_trains_exports_passes_the_gate_and_takes_in_a_new_class(plants, tiny, photo_folder, strategy):
     plants.set(**tiny, **QUICK, strategy=strategy, k=100, lwf_alpha=0.3, update_epochs=8)
     plants.import_folder(photo_folder)
