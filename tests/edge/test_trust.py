@@ -85,7 +85,7 @@ def test_the_sweep_signs_again_long_before_expiry_and_status_warns_if_it_does_no
         sequences.append(released.manifest()["sequence"])
     assert sequences[0] == sequences[1] < sequences[2]
     clock.advance(16 * DAY)
-    assert "unless the sweep signs" in released.status().warnings[0]
+    assert "unless the sweep signs" in released.status().warnings[-1]
     metrics = httpx.get(f"{released.root}/metrics").text
     (expiry,) = (line.split()[1] for line in metrics.splitlines() if line.startswith("ratoon_manifest_expiry"))
     assert float(expiry) == pytest.approx((clock() + 14 * DAY).timestamp(), abs=5)

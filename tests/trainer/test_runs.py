@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from ratoon import jobs
-from ratoon.errors import Invalid, NotFound
+from ratoon.errors import Invalid
 from ratoon.tables import Observation
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
@@ -179,12 +179,12 @@ def test_training_that_diverges_is_an_error_and_no_model(plants, tiny, photo_fol
         train_now(plants.stores, "plants", tiny | {"strategy": "naive", "learning_rate": 1e38, "base_epochs": 1})
 
 
-def test_a_missing_photo_is_named(released):
-    (id,) = released.verify(0, [100])
+def test_a_missing_photo_is_named_and_the_run_goes_on(released):
+    id, _ = released.verify(0, [100, 101])
     digest = released.as_("admin").get(f"observations/{id}").json()["sha256"]
     next(path for path in released.stored_objects() if path.name == digest).unlink()
-    with pytest.raises(NotFound, match=id):
-        train_now(released.stores, "plants", {})
+    assert train_now(released.stores, "plants", {"gate_tolerance": 1})["released"]
+    assert id in ratoon("check", "--quick", check=False).stderr
 
 
 def test_weights_that_cannot_be_downloaded_name_the_setting(plants, photo_folder, tmp_path):
