@@ -35,10 +35,10 @@ def test_a_part_filled_increment_is_sealed_after_a_fortnight(plants):
     plants.verify(0, range(3))
     for days, runs in ((13.9, []), (0.2, [1]), (100, [1])):
         clock.advance(timedelta(days=days))
-        sweep(plants.stores, lambda lane: wakes.append(clock()))
+        sweep(plants.stores, wakes.append)
         assert started_by(plants) == runs
     # No worker took the job, so each sweep since has announced it again.
-    assert len(wakes) == 2
+    assert wakes.count("release") == 2
 
 
 def test_rejections_fill_no_increment_but_corrections_do(plants):
