@@ -81,6 +81,7 @@ def main(seed, embedded):
             print(f"{size:,}: a refit took {figures[-1][0]:.1f} s", file=sys.stderr)
             if size == SIZES[0]:
                 one, two = (embedding(stores, workers) for workers in (1, 2))
+                print(f"embedding took {one:.1f} s with one worker, and {two:.1f} s with two", file=sys.stderr)
             subjects.append(
                 interfaces.Subject(stores, started.enter_context(serving(stores)), folder, dict(os.environ))
             )
