@@ -34,7 +34,7 @@ def test_a_repeat_is_known_by_all_its_pictures(leaves):
     assert len({one.group_id for one in leaves.observations()}) == 1
 
 
-@pytest.mark.parametrize("count", [-1, 2.5, "many", "7.000", "1e3", 10_001, True, "nan"])
+@pytest.mark.parametrize("count", [-1, 2.5, "many", "7.000", "1.25e1", "1e5", 10_001, True, "nan"])
 def test_a_count_that_is_no_whole_number_is_refused(leaves, count):
     id = send(leaves, ROSETTE).json()["id"]
     for answer in (send(leaves, rosettes.draw(2), count=count), leaves.review(id, count=count)):

@@ -30,10 +30,10 @@ class _Counter(nn.Module):
     def __init__(self, encoder: Encoder, features: Tensor, counts: Sequence[Sample]) -> None:
         super().__init__()
         self.encoder = encoder
-        deviation = features.std(dim=0)
+        seen = features.cpu().numpy()
         self.centre = nn.Buffer(features.mean(dim=0))
-        self.spread = nn.Buffer(deviation + ridge.LEAST_SPREAD * deviation.mean() + 1e-6)
-        head = ridge.solve(features.cpu().numpy(), targets(counts).astype(float), np.ones(len(counts)))
+        self.spread = nn.Buffer(torch.tensor(ridge.spread_of(seen)).to(features))
+        head = ridge.solve(seen, targets(counts).astype(float), np.ones(len(counts)))
         weight = torch.tensor(head.weight).to(features)
         self.weight = nn.Parameter(weight * self.spread)
         self.bias = nn.Parameter(torch.tensor(head.bias).to(features) + weight @ self.centre)

@@ -24,8 +24,7 @@ def solve(features: Floats, counts: Floats, weights: Floats, modalities: int = 0
     # Where a training photo lacks a modality, that one's features are taken to be average.
     for columns, rows in ((slice(n * block, (n + 1) * block), one) for n, one in enumerate(present.T) if one.any()):
         seen = features[rows, columns]
-        centre[columns], deviation = np.average(seen, axis=0, weights=weights[rows]), seen.std(axis=0)
-        spread[columns] = deviation + LEAST_SPREAD * deviation.mean() + 1e-6
+        centre[columns], spread[columns] = np.average(seen, axis=0, weights=weights[rows]), spread_of(seen)
         scaled[rows, columns] = (seen - centre[columns]) / spread[columns]
     mean, roots = np.average(counts, weights=weights), np.sqrt(weights / weights.mean()).astype(np.float32)
     scaled *= roots[:, None]
@@ -37,6 +36,11 @@ def solve(features: Floats, counts: Floats, weights: Floats, modalities: int = 0
         row[used] = _ridge(scaled[:, used], wanted, PENALTY * block) / spread[used]
     gates = np.eye(len(sets), features.shape[1], width) if modalities else np.zeros((0, 0))
     return Head(weight, mean - weight[:, :width] @ centre, gates=gates)
+
+
+def spread_of(features: Floats) -> Floats:
+    deviation = features.std(axis=0)
+    return np.asarray(deviation + LEAST_SPREAD * deviation.mean() + 1e-6)
 
 
 def _ridge(features: Floats, wanted: Floats, penalty: float) -> Floats:
