@@ -20,18 +20,18 @@ from ratoon_cli.terminal import print_table
 from ratoon_gateway.server import serving
 from ratoon_sim import synthetic
 from tests import servers
-from tests.harness import Plants, eventually
+from tests.harness import Plants, eventually, ratoon
 
 SIZES, NEW_SPECIES, NEW_PHOTOS = (31_000, 310_000), 50, 4
 
 
 def refit(stores, seed, folder):
-    """Seconds and peak bytes of the whole command, after the same new photos."""
+    """Seconds from the command's start to the gate's verdict, and its peak bytes, after the same new photos."""
     for kind, number in ((kind, number) for kind in range(NEW_SPECIES) for number in range(NEW_PHOTOS)):
         (path := folder / f"new/species {kind + 1}/{number}.jpg").parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(synthetic.draw(kind, seed + 100 + number))
     Plants(stores).import_folder(folder / "new")
-    start, command = time.perf_counter(), [sys.executable, "-m", "ratoon_cli", "train", "plants"]
+    start, command = stores.clock(), [sys.executable, "-m", "ratoon_cli", "train", "plants"]
     # Its memory is read as it runs, since a child's own peak starts from that of this process.
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         peak = 0
@@ -41,8 +41,12 @@ def refit(stores, seed, folder):
                 [peak, *(1024 * int(line.split()[1]) for line in status.splitlines() if line.startswith("VmHWM"))]
             )
             time.sleep(0.1)
-    assert Plants(stores).status().version == 2, Plants(stores).status().runs
-    return time.perf_counter() - start, peak
+    run = Plants(stores).status().runs[0]
+    assert run.result["gate"], run
+    # With some seeds the drawings make a worse model, and the later timings need a second release.
+    if not run.result["released"]:
+        ratoon("run", "override", "plants", run.id, "--reason", "timing")
+    return (run.finished_at - start).total_seconds(), peak
 
 
 def embedding(stores, workers):

@@ -1,4 +1,5 @@
 import statistics
+import sys
 import time
 
 from ratoon_cli.terminal import print_table
@@ -8,6 +9,7 @@ def compare(calls, subjects, titles, rounds):
     """Times each call on each of two subjects, in turns, and prints the medians."""
     rows = []
     for name, call in calls.items():
+        print(name, file=sys.stderr)
         times = [[], []]
         for _ in range(rounds):
             for subject, taken in zip(subjects, times, strict=True):

@@ -1,8 +1,9 @@
 """The taxa that one opinion is not enough for: toxic ones, their look-alikes, and pairs that are often confused."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, aliased
 
 from ratoon import taxa
@@ -31,8 +32,25 @@ def guarded(session: Session, project: Project, among: Collection[int] | None = 
 
 def suspected(session: Session, observation: Observation) -> set[int]:
     """The taxa that its contributor, the teacher or its verdict say that it could be."""
-    ids = {int(taxon) for taxon, score in observation.suggestions if score >= PLAUSIBLE}
-    ids |= {taxon for taxon in (observation.taxon_id,) if taxon}
-    found = {taxa.current(session, taxon).id for taxon in ids}
-    project = session.get_one(Project, observation.project_id)
-    return found | {taxon.id for taxon in taxa.meanings(session, project, observation.proposed_label or "")}
+    suspect = suspicion(session, session.get_one(Project, observation.project_id))
+    return suspect(observation.proposed_label, observation.taxon_id, observation.suggestions)
+
+
+def suspects(session: Session, project: Project, among: set[int], *which: ColumnElement[bool]) -> dict[int, str]:
+    """Of these observations, the id and the group of each that could be one of these taxa. It reads them all."""
+    columns = (Observation.proposed_label, Observation.taxon_id, Observation.suggestions)
+    query = select(Observation.id, Observation.group_id, *columns).where(Observation.project_id == project.id, *which)
+    suspect, rows = suspicion(session, project), session.execute(query.execution_options(yield_per=5000))
+    return {id: group for id, group, *said in rows if suspect(*said) & among}
+
+
+def suspicion(session: Session, project: Project) -> Callable[..., set[int]]:
+    """From a label, a verdict and suggestions to the taxa that they point at. It looks each name and id up once."""
+    current = cache(lambda taxon: taxa.current(session, taxon).id)
+    meant = cache(lambda label: {taxon.id for taxon in taxa.meanings(session, project, label)})
+
+    def suspect(label: str | None, verdict: int | None = None, suggestions: Sequence[list[float]] = ()) -> set[int]:
+        ids = [verdict, *(int(taxon) for taxon, score in suggestions if score >= PLAUSIBLE)]
+        return {current(taxon) for taxon in ids if taxon} | meant(label or "")
+
+    return suspect

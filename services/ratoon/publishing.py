@@ -40,13 +40,17 @@ def needs_signing(project: Project, now: datetime) -> bool:
 
 def sign(stores: Stores, session: Session, project: Project) -> None:
     now = stores.clock()
-    # Following the clock keeps sequences rising even after the database has been restored from a backup.
-    project.sequence = max(project.sequence + 1, int(now.timestamp()))
+    project.sequence = max(project.sequence + 1, sequence_at(now))
     project.expires_at = now + timedelta(days=project.settings.manifest_days)
     by_version = {release.version: release for release in releases.listed(session, project)}
     patches = session.scalars(select(Patch).where(Patch.project_id == project.id)).all()
     project.manifest = manifest.render(project, by_version, patches, now)
     project.signed_manifest = keys.sign(stores.config, project, MANIFEST, project.manifest)
+
+
+def sequence_at(moment: datetime) -> int:
+    """Milliseconds, which no run of signatures outpaces. So the clock tells a restore what may have been issued."""
+    return int(1000 * moment.timestamp())
 
 
 def sign_if_possible(stores: Stores, session: Session, project: Project) -> None:

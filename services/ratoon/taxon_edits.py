@@ -116,14 +116,12 @@ def follow_up(session: Session, project: Project, were_dangerous: set[int], now:
     """What passed on one opinion, or on none, before its species was known to be dangerous is looked at again."""
     taxa.hand_down_flags(session, project)
     if newly := guards.dangerous(session, project) - were_dangerous:
-        verified = select(Observation).where(Observation.project_id == project.id, Observation.state == State.VERIFIED)
-        for one in session.scalars(verified.where(Observation.verified_by != "import")).all():
-            if one.verified_by == "expert" and guards.suspected(session, one) & newly:
+        passed = (Observation.state == State.VERIFIED, Observation.verified_by.in_(("expert", "auto")))
+        for id in guards.suspects(session, project, newly, *passed):
+            if (one := session.get_one(Observation, id)).verified_by == "expert":
                 reviews.conclude(session, project, one, now)
-            elif guards.suspected(session, one) & newly:
-                verdicts.send_back(
-                    session, project, [one.id], "it was accepted before its species was marked as dangerous"
-                )
+            else:
+                verdicts.send_back(session, project, [id], "it was accepted before its species was marked as dangerous")
     waiting = select(Job.id).where(Job.project_id == project.id, Job.trigger == "taxa", Job.state == JobState.QUEUED)
     if project.version and session.scalar(waiting.limit(1)) is None:
         jobs.queue(session, project, "run", now, "taxa").due_at = now + RUN_DELAY

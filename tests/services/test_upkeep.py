@@ -1,12 +1,13 @@
 import json
 import os
 import threading
+import time
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
-from ratoon import keys, projects
+from ratoon import keys, projects, publishing
 from ratoon.config import Config
 from ratoon.errors import Conflict, Invalid, Unavailable
 from ratoon.stores import Stores
@@ -58,7 +59,12 @@ def test_devices_that_are_ahead_of_a_backup_update_after_a_restore(released, tmp
                 Device(tmp_path / name, restored.url, enrolment_key=key).sync()
                 (device := Device(tmp_path / name, restored.url, enrolment_key=key)).sync()
                 assert device.version == version
+            with stores.database.write() as session:
+                for _ in range(50):
+                    publishing.sign(stores, session, projects.find(session, "plants"))
             highest, sequence = version, restored.manifest()["sequence"]
+        # A real release takes longer than this.
+        time.sleep(1)
 
 
 def test_an_embedded_home_moves_to_postgresql_and_s3_and_is_backed_up_from_there(

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 from sqlalchemy import delete, select
@@ -31,8 +32,8 @@ from ratoon_edge.durable import make_folder, move_durably
 Show = Callable[[str, int, int], None]
 
 MARKER = "ratoon-backup"
-# Room for releases and signatures that came faster than the clock, and for a clock that was set back.
-MARGIN = 100
+# Room for a clock that was set back.
+MARGIN = timedelta(seconds=100)
 
 
 @dataclass
@@ -122,8 +123,8 @@ def restore(stores: Stores, folder: Path, show: Show, reuses_objects: bool = Fal
 def _move_on(stores: Stores, project: Project) -> None:
     """Past every number issued after the backup. Nobody knows those, but they rose no faster than the clock."""
     now = stores.clock()
-    project.last_version = max(project.last_version, int((now - project.created_at).total_seconds()) + MARGIN)
-    project.sequence = max(project.sequence, int(now.timestamp())) + MARGIN
+    project.last_version = max(project.last_version, int((now + MARGIN - project.created_at).total_seconds()))
+    project.sequence = max(project.sequence, publishing.sequence_at(now + MARGIN))
     project.expires_at, project.recorded_since = None, now
 
 
