@@ -4,14 +4,14 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from ratoon.staging import Reports
 from ratoon.stores import Stores
 from ratoon.tables import Project, Role, Token
-from ratoon.text import Name
+from ratoon.text import MAX_LENGTH
 from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VERSION_HEADER
 
 # An unchanged report is written at most this often, so that most polls write nothing.
@@ -28,8 +28,15 @@ class Report(BaseModel):
 
     running_version: int = Field(alias=VERSION_HEADER, ge=0, lt=2**31)
     failed_version: int | None = Field(None, alias=FAILED_HEADER, ge=1, lt=2**31)
-    failure: Name | None = Field(None, alias=FAILURE_HEADER)
+    failure: str | None = Field(None, alias=FAILURE_HEADER)
     channel: Literal["stable", "canary"] = Field("stable", alias=CHANNEL_HEADER)
+
+    @field_validator("failure")
+    @classmethod
+    def _one_line(cls, header: str) -> str:
+        """Never refused, since the device whose model has failed is the one that needs the manifest."""
+        words = header.encode("latin-1").decode(errors="replace").split()
+        return "".join(filter(str.isprintable, " ".join(words)))[:MAX_LENGTH]
 
     @cached_property
     def columns(self) -> dict[str, object]:

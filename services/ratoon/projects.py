@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
@@ -22,7 +23,7 @@ def create(session: Session, name: str, changes: Mapping[str, object], now: date
         raise Invalid(f"the project name {name!r} must be up to 63 lower-case letters, digits, - and _")
     project = Project(
         name=name,
-        stored_settings=Settings().changed(changes).model_dump(),
+        stored_settings=_stored(Settings(), changes),
         created_at=now,
         recorded_since=now,
         sequence=0,
@@ -53,7 +54,7 @@ def names(session: Session) -> list[str]:
 def change(session: Session, name: str, changes: Mapping[str, object], now: datetime) -> Project:
     project = find(session, name, lock=True)
     before = project.settings
-    project.stored_settings = before.changed(changes).model_dump()
+    project.stored_settings = _stored(before, changes)
     if project.settings.task != before.task and (project.version or _has_observations(session, project)):
         raise Conflict(f"the task of a project that holds observations or a model stays {before.task}; create another")
     if project.settings.excluded_licences != before.excluded_licences and project.version:
@@ -61,6 +62,12 @@ def change(session: Session, name: str, changes: Mapping[str, object], now: date
         jobs.queue_run(session, project, now, "licences")
     increments.advance(session, project, now)
     return project
+
+
+def _stored(before: Settings, changes: Mapping[str, object]) -> dict[str, Any]:
+    if (settings := before.changed(changes)).from_scratch:
+        raise Invalid("from_scratch is for one run, as in `ratoon train NAME from_scratch=true`")
+    return settings.model_dump()
 
 
 def _has_observations(session: Session, project: Project) -> bool:

@@ -52,6 +52,7 @@ def test_settings_change_in_either_spelling(plants):
     assert shown.keys() == {"name", *Settings.model_fields}
     assert [shown[name] for name in ("increment_size", "k", "gate_tolerance", "backbone")] == [7, 3, 0.02, "resnet18"]
     assert ratoon_json("project", "set", "plants", "backbone=none")["backbone"] is None
+    assert "sgd" in ratoon("project", "set", "plants", "strategy=expand", "preset=paper2").stdout
 
 
 def test_tokens_are_created_listed_and_revoked(plants):
@@ -73,6 +74,7 @@ def test_tokens_are_created_listed_and_revoked(plants):
         ("project create other --k 0", "greater than or equal to 1"),
         ("project set plants --strategy magic", "'magic'"),
         ("project set plants --k", "has no value"),
+        ("project set plants from_scratch=true", "for one run"),
         ("import plants nowhere", "no folder or file"),
         ("train plants", "needs 2 classes"),
         ("model export plants -o model.tflite", "no model yet"),

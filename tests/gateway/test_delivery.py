@@ -24,6 +24,13 @@ def test_if_none_match(released, form, status):
     assert (response.status_code, response.headers["ETag"]) == (status, tag)
 
 
+@pytest.mark.parametrize(("sent", "kept"), [("x" * 300, "x" * 255), ("hết\tbộ nhớ\x9b", "hết bộ nhớ")])
+def test_no_wording_of_a_failure_keeps_a_device_from_the_manifest(released, sent, kept):
+    report = {"Ratoon-Model-Version": "0", "Ratoon-Failed-Version": "1", "Ratoon-Failure": sent.encode()}
+    assert [released.as_("device").get("manifest", headers=report).status_code for _ in range(2)] == [200, 200]
+    assert released.as_("admin").get("rollout").json()["failures"] == {kept: 1}
+
+
 def test_ranges(released, artifact):
     device = released.as_("device")
     url = device.get("manifest").json()["artifact"]["url"]

@@ -61,11 +61,14 @@ def change(context: typer.Context, name: ProjectName, as_json: AsJson = False) -
     if not (changes := overrides.parse(context.args)):
         raise RatoonError(f"name a setting, as in `ratoon project set {name} --k 3`")
     with Stores() as stores, stores.database.write() as session:
+        before = projects.describe(projects.find(session, name, lock=True))
         described = projects.describe(projects.change(session, name, changes, stores.clock()))
     if as_json:
         print_json(described)
     else:
-        print_table(["setting", "value"], [(key, described[key]) for key in changes])
+        # A preset, or a task, changes settings that were not named.
+        rows = [(key, value) for key, value in described.items() if key in changes or value != before[key]]
+        print_table(["setting", "value"], rows)
 
 
 @app.command("list")
