@@ -101,7 +101,7 @@ def gateway(command=("-m", "ratoon_cli", "gateway"), **options):
     (port,) = free_ports(1)
     url = f"http://{LOOPBACK}:{port}"
     return Server(
-        [sys.executable, *command, "--port", str(port)], lambda: _answers(f"{url}/healthz"), url=url, **options
+        [sys.executable, *command, "--port", str(port)], lambda: answers(f"{url}/healthz"), url=url, **options
     )
 
 
@@ -121,7 +121,7 @@ def postgres_account(parent=None):
         yield Path(folder), options
 
 
-def _answers(url):
+def answers(url):
     try:
         return httpx.get(url, trust_env=False).is_success
     except httpx.TransportError:
@@ -242,7 +242,7 @@ def _s3(command, health, port, environment, parent):
     with (
         tempfile.TemporaryDirectory(prefix="ratoon-s3-", dir=parent) as folder,
         # An orderly stop takes half a minute, and the data is thrown away.
-        Server(command, lambda: _answers(health), signal.SIGKILL, url, cwd=folder, env=environment) as server,
+        Server(command, lambda: answers(health), signal.SIGKILL, url, cwd=folder, env=environment) as server,
     ):
         yield server
 

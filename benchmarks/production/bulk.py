@@ -18,11 +18,11 @@ COMMANDS = {
 }
 
 
-def main(seed, embedded):
+def main(options):
     with ExitStack() as started:
         subjects = []
         for size in SIZES:
-            folder = started.enter_context(stack(embedded))
+            folder = started.enter_context(stack(options.embedded))
             synthetic.write_folder(folder / "photos", 20, size // 20)
             ratoon("project", "create", "plants")
             subjects.append((folder, dict(os.environ)))

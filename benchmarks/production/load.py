@@ -23,7 +23,7 @@ def run(url, requests, connections, seconds, status, pause=0.0):
             parts, start = next(requests), time.perf_counter()
             writer.writelines(parts)
             head = await reader.readuntil(b"\r\n\r\n")
-            length = re.search(rb"content-length: (\d+)", head)
+            length = re.search(rb"content-length: (\d+)", head.lower())
             body = await reader.readexactly(int(length[1]) if length else 0)
             assert int(head[9:12]) == status, head + body
             latencies.append(time.perf_counter() - start)

@@ -40,12 +40,14 @@ OTHERS = {
 }
 
 
-def main(seed, embedded):
+def main(options):
     with ExitStack() as started:
         projects = []
         for size in SIZES:
-            started.enter_context(stack(embedded, s3=False))
-            crowded.create(stores := started.enter_context(Stores()), size, seed, pending_share=0.3, triage=True)
+            started.enter_context(stack(options.embedded, s3=False))
+            crowded.create(
+                stores := started.enter_context(Stores()), size, options.seed, pending_share=0.3, triage=True
+            )
             projects.append(Plants(stores, started.enter_context(serving(stores))))
         for calls, rounds in ((PAGED, 31), (OTHERS, 3)):
             timing.compare(calls, projects, [f"{size:,}" for size in SIZES], rounds)

@@ -74,12 +74,13 @@ def embedding(stores, workers):
     return seconds
 
 
-def main(seed, embedded):
+def main(options):
+    seed = options.seed
     with ExitStack() as started:
         drawings = trained.Drawings(Path(started.enter_context(tempfile.TemporaryDirectory())), seed)
         figures, subjects = [], []
         for size in SIZES:
-            folder, stores = started.enter_context(stack(embedded, s3=False)), started.enter_context(Stores())
+            folder, stores = started.enter_context(stack(options.embedded, s3=False)), started.enter_context(Stores())
             trained.create(stores, size, seed, drawings)
             figures.append(refit(stores, seed, folder))
             print(f"{size:,}: a refit took {figures[-1][0]:.1f} s", file=sys.stderr)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from sqlalchemy import update
 
-from benchmarks.production import load
+from benchmarks.production import label_studio, load
 from benchmarks.production.stack import stack
 from ratoon import jobs, projects, tokens
 from ratoon.stores import Stores
@@ -40,16 +40,16 @@ def draw(rng, size, quality, grain):
     return file.getvalue()
 
 
-def uploads(url, secrets, photos):
+def uploads(url, senders, photos):
     """Bytes after a JPEG's end make each a new file."""
     field = '--x\r\nContent-Disposition: form-data; name="{}"{}\r\n\r\n'.format
     for number, photo in enumerate(itertools.cycle(photos)):
         fields = {"id": uuid.uuid4(), "label": synthetic.label(number % SPECIES), "latitude": 10.5, "longitude": 106.5}
         before = "".join(f"{field(name, '')}{value}\r\n" for name, value in fields.items()) + field(
-            "image", '; filename="a"'
+            "image", '; filename="a.jpg"'
         )
         headers = {
-            "Authorization": f"Bearer {secrets[number % len(secrets)]}",
+            "Authorization": senders[number % len(senders)],
             "Content-Type": "multipart/form-data; boundary=x",
         }
         yield load.request("POST", url, headers, before.encode(), photo, os.urandom(8) + b"\r\n--x--\r\n")
@@ -61,10 +61,17 @@ def in_turns(*runs):
     return map(statistics.median, zip(*turns[1:], strict=True))
 
 
-def main(seed, embedded):
-    rng, rows = np.random.default_rng(seed), []
+def upload_rates(drawn, own, other, title):
+    """`own` and `other` are each a URL, and the `Authorization` headers that it takes."""
+    for name, photos in drawn.items():
+        runs = (partial(load.run, url, uploads(url, senders, photos), 16, status=201) for url, senders in (own, other))
+        yield f"uploads a second, {name}, {len(photos[0]) / 1e3:.0f} KB, against {title}", *in_turns(*runs)
+
+
+def main(options):
+    rng, rows = np.random.default_rng(options.seed), []
     with (
-        stack(embedded) as folder,
+        stack(options.embedded) as folder,
         Stores() as stores,
         servers.gateway() as gateway,
         servers.gateway(["-m", "benchmarks.production.plain"]) as plain,
@@ -76,12 +83,11 @@ def main(seed, embedded):
         with stores.database.write() as session:
             project = projects.find(session, "plants")
             secrets = [tokens.issue(session, project, Role.DEVICE, stores.clock()).token for _ in range(DEVICES)]
+            senders = [f"Bearer {one}" for one in secrets]
             session.execute(update(Token).values(running_version=1, seen_at=stores.clock()))
 
         etag = plants.client(secrets[0]).get("manifest.jws").headers["ETag"]
-        headers = [
-            {"Authorization": f"Bearer {one}", "If-None-Match": etag, "Ratoon-Model-Version": 1} for one in secrets
-        ]
+        headers = [{"Authorization": one, "If-None-Match": etag, "Ratoon-Model-Version": 1} for one in senders]
         polls, empties = (
             itertools.cycle([load.request("GET", url, one) for one in headers])
             for url in (f"{plants.url}/manifest.jws", f"{plain.url}/healthz")
@@ -93,15 +99,14 @@ def main(seed, embedded):
         rows.append((f"polls a second, from {DEVICES} devices", ours, theirs))
 
         drawn = {name: [draw(rng, *form) for _ in range(count)] for name, (*form, count) in PHOTOS.items()}
-        for name, photos in drawn.items():
-            urls = (f"{plants.url}/observations", f"{plain.url}/observations")
-            ours, theirs = in_turns(
-                *(partial(load.run, url, uploads(url, secrets, photos), 16, status=201) for url in urls)
-            )
-            rows.append((f"uploads a second, {name}, {len(photos[0]) / 1e3:.0f} KB", ours, theirs))
+        own = (f"{plants.url}/observations", senders)
+        rows += upload_rates(drawn, own, (f"{plain.url}/observations", senders), "the plain handler")
+        if options.label_studio:
+            with label_studio.serving(options.label_studio, folder) as (url, sender):
+                rows += upload_rates(drawn, own, (url, [sender]), "Label Studio")
 
         def p99():
-            sent = uploads(f"{plants.url}/observations", secrets, drawn["1600 pixels"])
+            sent = uploads(*own, drawn["1600 pixels"])
             return 1000 * np.percentile(load.run(gateway.url, sent, 2, 12, 201, pause=0.03)[1], 99)
 
         def stage():
