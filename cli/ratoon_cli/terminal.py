@@ -3,7 +3,9 @@
 import getpass
 import json
 import os
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -17,6 +19,7 @@ ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="The project.")
 # Where stderr is a file or a pipe, progress is a line at most this often.
 LOG_SECONDS = 3.0
 SHOWN = 30
+LEAST_WRAPPED = 20
 
 
 def print_json(document: object) -> None:
@@ -46,14 +49,16 @@ def print_list(title: str, lines: Sequence[str]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
+    """One line for each row, except that on a terminal a long last column is wrapped."""
+    from rich.cells import cell_len, set_cell_size
 
-    table = Table(*(Column(title, overflow="fold") for title in header), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(str(cell) for cell in row))
-    # Without markup, users' text stays text.
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
+    lines = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
+    room = shutil.get_terminal_size().columns - sum(widths) if sys.stdout.isatty() else 0
+    for *cells, last in lines:
+        if len(last) > room >= LEAST_WRAPPED:
+            last = f"\n{' ' * sum(widths)}".join(textwrap.wrap(last, room))
+        print(("".join(map(set_cell_size, cells, widths)) + last).rstrip())
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from ratoon.settings import Settings
+from ratoon_cli.terminal import print_table
 from ratoon_sim import synthetic
 from tests.harness import as_words, ratoon, ratoon_json
 
@@ -88,3 +89,9 @@ def test_a_failure_is_one_line(plants, tmp_path, command, cause):
     assert (failure.returncode != 0, failure.stdout) == (True, "")
     (line,) = failure.stderr.splitlines()
     assert cause in line
+
+
+def test_a_table_keeps_each_row_on_one_line_and_lines_up_wide_letters(capsys):
+    print_table(["name", "n", "note"], [("薄荷", 1, "[bold]a\nb"), ("tía tô", 20, "x" * 300), ("", 3, "")])
+    lines = ["name    n   note", "薄荷    1   [bold]a b", f"tía tô  20  {'x' * 300}", "        3"]
+    assert capsys.readouterr().out.splitlines() == lines
