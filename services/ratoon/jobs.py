@@ -46,6 +46,9 @@ class Claim:
     job_id: int
     attempt: int
 
+    def is_current(self, job: Job) -> bool:
+        return (job.state, job.attempts) == (JobState.RUNNING, self.attempt)
+
 
 def queue(session: Session, project: Project, kind: str, now: datetime, trigger: str, **request: object) -> Job:
     job = Job(
@@ -152,7 +155,7 @@ def held(session: Session, claim: Claim) -> Job:
     job = session.get(Job, claim.job_id, with_for_update={"key_share": True})
     if job is None or job.state == JobState.CANCELLED:
         raise LeaseLost(f"run {claim.job_id} was cancelled")
-    if (job.state, job.attempts) != (JobState.RUNNING, claim.attempt):
+    if not claim.is_current(job):
         raise LeaseLost(f"run {job.id} is no longer this worker's: it was taken over or ended")
     return job
 
@@ -160,7 +163,7 @@ def held(session: Session, claim: Claim) -> Job:
 def is_alive(stores: Stores, claim: Claim) -> bool:
     with stores.database.glance() as session:
         job = session.get(Job, claim.job_id)
-    return bool(job and (job.state, job.attempts) == (JobState.RUNNING, claim.attempt) and job.due_at > stores.clock())
+    return bool(job and claim.is_current(job) and job.due_at > stores.clock())
 
 
 def renew(stores: Stores, claim: Claim, progress: dict[str, Any] | None) -> None:

@@ -21,7 +21,7 @@ Show = Callable[[str, int, int], None]
 
 # With more than this share of the photos gone, it is the store that is wrong, and no model should be made of the rest.
 MOST_LOST, FEW = 0.2, 10
-WRONG_STORE = "is this the right object store? If so, run `ratoon check --accept-loss`"
+WRONG_STORE = "{} of {} photos cannot be read; is this the right object store? If so, run `ratoon check --accept-loss`"
 
 
 @dataclass
@@ -40,7 +40,7 @@ def check(stores: Stores, name: str, show: Show, quick: bool = False, accepts_lo
     find, found = _absent if quick else _broken, Findings(name, len(photos), len(files))
     lost = list(find(stores.photos(name), photos, show))
     if is_implausible(lost, len(photos)) and not accepts_loss:
-        found.problems.append(f"{len(lost)} of {len(photos)} photos cannot be read; {WRONG_STORE}")
+        found.problems.append(WRONG_STORE.format(len(lost), len(photos)))
     elif not quick:
         lost = _mark(stores, name, lost)
     found.problems += [
@@ -57,7 +57,7 @@ def set_aside(stores: Stores, name: str, show: Show) -> bool:
         photos = list(inventory.photos(session, projects.find(session, name)))
     lost = list(_broken(stores.photos(name), photos, show, decodes=True))
     if is_implausible(lost, len(photos)):
-        raise Unavailable(f"{len(lost)} of {len(photos)} photos cannot be read; {WRONG_STORE}")
+        raise Unavailable(WRONG_STORE.format(len(lost), len(photos)))
     return not all(need.is_damaged for need in _mark(stores, name, lost))
 
 
