@@ -79,8 +79,8 @@ class Database:
             engine.dispose()
 
 
-def among(session: Session, column: InstrumentedAttribute[str], values: Collection[str]) -> ColumnElement[bool]:
-    """`IN`, but for PostgreSQL as one array: its driver would parse the statement anew for each length of a list."""
+def among(session: Session, column: InstrumentedAttribute[Any], values: Collection[str]) -> ColumnElement[bool]:
+    """`IN`, but for PostgreSQL as one array: it would plan the statement anew for each length of a list."""
     is_postgresql = session.get_bind().dialect.name == "postgresql"
     return column == any_(literal(list(values), ARRAY(String))) if is_postgresql else column.in_(values)
 
@@ -112,12 +112,23 @@ def copy_rows(
 
 
 def _postgresql(url: URL, isolation_level: str, *settings: str) -> Engine:
+    import psycopg
+
     # Without the last three, a server that vanished from the network would be waited for for hours.
     options = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-    engine = create_engine(url, isolation_level=isolation_level, pool_pre_ping=True, connect_args=options, **PRIVATE)
+    engine = create_engine(
+        url,
+        isolation_level=isolation_level,
+        pool_pre_ping=True,
+        paramstyle="numeric_dollar",
+        connect_args=options,
+        **PRIVATE,
+    )
 
-    @event.listens_for(engine, "connect")
+    @event.listens_for(engine, "connect", insert=True)
     def configure(connection: Any, _: object) -> None:
+        # With PostgreSQL's own placeholders. The driver would rewrite any other kind, for each long statement anew.
+        connection.cursor_factory, connection.server_cursor_factory = psycopg.RawCursor, psycopg.RawServerCursor
         for setting in settings:
             connection.execute(f"SET {setting}")
         connection.commit()

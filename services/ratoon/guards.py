@@ -1,12 +1,11 @@
 """The taxa that one opinion is not enough for: toxic ones, their look-alikes, and pairs that are often confused."""
 
-from collections.abc import Callable, Collection, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Sequence
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, String, cast, select
 from sqlalchemy.orm import Session, aliased
 
-from ratoon import taxa
+from ratoon import database, taxa
 from ratoon.tables import LookAlike, Observation, Project, Taxon
 
 # A suggestion this likely raises the suspicion.
@@ -32,25 +31,33 @@ def guarded(session: Session, project: Project, among: Collection[int] | None = 
 
 def suspected(session: Session, observation: Observation) -> set[int]:
     """The taxa that its contributor, the teacher or its verdict say that it could be."""
-    suspect = suspicion(session, session.get_one(Project, observation.project_id))
-    return suspect(observation.proposed_label, observation.taxon_id, observation.suggestions)
+    meant = taxa.meanings(session, session.get_one(Project, observation.project_id), observation.proposed_label or "")
+    others = _judged(observation.taxon_id, observation.suggestions)
+    return {taxon.id for taxon in (*meant, *(taxa.current(session, id) for id in others))}
 
 
 def suspects(session: Session, project: Project, among: set[int], *which: ColumnElement[bool]) -> dict[int, str]:
-    """Of these observations, the id and the group of each that could be one of these taxa. It reads them all."""
+    """Of these observations, the id and the group of each that is suspected of being one of these taxa."""
+    own = (Observation.project_id == project.id, *which)
+    ids = among | set(session.scalars(select(Taxon.id).where(Taxon.merged_into.in_(among))))
+    labels = pointing_at(
+        session, project, among, session.scalars(select(Observation.proposed_label).where(*own).distinct())
+    )
+    # The database passes over those that mention none of them, which is most.
+    suggested = cast(Observation.suggestions, String).regexp_match(rf"\[({'|'.join(map(str, ids))})[.,]")
     columns = (Observation.proposed_label, Observation.taxon_id, Observation.suggestions)
-    query = select(Observation.id, Observation.group_id, *columns).where(Observation.project_id == project.id, *which)
-    suspect, rows = suspicion(session, project), session.execute(query.execution_options(yield_per=5000))
-    return {id: group for id, group, *said in rows if suspect(*said) & among}
+    query = select(Observation.id, Observation.group_id, *columns).where(
+        *own, database.among(session, Observation.proposed_label, labels) | Observation.taxon_id.in_(ids) | suggested
+    )
+    rows = session.execute(query.execution_options(yield_per=5000))
+    return {id: group for id, group, label, verdict, said in rows if label in labels or ids & _judged(verdict, said)}
 
 
-def suspicion(session: Session, project: Project) -> Callable[..., set[int]]:
-    """From a label, a verdict and suggestions to the taxa that they point at. It looks each name and id up once."""
-    current = cache(lambda taxon: taxa.current(session, taxon).id)
-    meant = cache(lambda label: {taxon.id for taxon in taxa.meanings(session, project, label)})
+def pointing_at(session: Session, project: Project, among: set[int], labels: Iterable[str | None]) -> set[str]:
+    """Those of the labels that could mean one of these taxa."""
+    meant = taxa.meanings_of(session, project, filter(None, labels))
+    return {label for label, found in meant.items() if any(taxon.id in among for taxon in found)}
 
-    def suspect(label: str | None, verdict: int | None = None, suggestions: Sequence[list[float]] = ()) -> set[int]:
-        ids = [verdict, *(int(taxon) for taxon, score in suggestions if score >= PLAUSIBLE)]
-        return {current(taxon) for taxon in ids if taxon} | meant(label or "")
 
-    return suspect
+def _judged(verdict: int | None, suggestions: Sequence[list[float]]) -> set[int]:
+    return {id for id in (verdict, *(int(taxon) for taxon, score in suggestions if score >= PLAUSIBLE)) if id}

@@ -7,7 +7,7 @@ key or by its bytes, stores nothing new. Uploads that arrive together share thei
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
@@ -93,7 +93,8 @@ class Intake:
         now, answers, arrivals, receipts = self._stores.clock(), list[tuple[Receipt, bool] | Conflict](), [], []
         with self._stores.database.write() as session:
             project = projects.find(session, uploads[0].caller.project.name, lock=True)
-            earlier, named = _Earlier(session, uploads), cache(partial(taxa.named, session, project))
+            earlier = _Earlier(session, uploads)
+            meant = taxa.meanings_of(session, project, filter(None, (one.submission.label for one in uploads)))
             senders = select(Contributor).where(
                 Contributor.id.in_({one.caller.token.contributor_id for one in uploads})
             )
@@ -108,7 +109,7 @@ class Intake:
                     continue
                 is_new = observation is None
                 if observation is None:
-                    taxon = named(said.label) if said.label else None
+                    taxon = taxa.sole(meant[said.label]) if said.label else None
                     observation = ingest.new(project, upload.photo, said, taxon.name if taxon else None, sender, now)
                     arrivals.append(earlier.observations.setdefault(observation.sha256, observation))
                 receipts.append(earlier.receipts.setdefault(upload.key, _receipt(upload, observation)))

@@ -21,8 +21,8 @@ def sensitive_groups(session: Session, project: Project) -> set[str]:
     own = select(Observation.group_id).where(Observation.project_id == project.id)
     reviewed = session.scalars(own.join(Review).where(Review.taxon_id.in_(sensitive))).all()
     claims = session.execute(own.add_columns(Receipt.claim).join(Receipt).where(Receipt.claim.is_not(None))).all()
-    suspect = guards.suspicion(session, project)
-    claimed = (group for group, claim in claims if claim and suspect(claim["label"]) & sensitive)
+    labels = guards.pointing_at(session, project, sensitive, (claim["label"] for _, claim in claims if claim))
+    claimed = (group for group, claim in claims if claim and claim["label"] in labels)
     return {*reviewed, *claimed, *guards.suspects(session, project, sensitive).values()}
 
 

@@ -50,7 +50,9 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
     """
     bands = {new.public_id: fingerprints.bands(new.fingerprint) if new.fingerprint else [] for new in arrivals}
     neighbours = _neighbours(session, project, arrivals, {band for own in bands.values() for band in own})
-    settings, counters = project.settings, dict[str, SplitCounter]()
+    settings = project.settings
+    labels = {new.public_id: (new.domain if settings.counts else new.proposed_key) or "" for new in arrivals}
+    counters = _counters(session, project, set(labels.values()))
     for new in arrivals:
         keys: list[Key] = [*bands[new.public_id], *filter(None, [_named(new, settings)])]
         related = {
@@ -62,8 +64,7 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
         if related:
             new.group_id, new.split = _joined(session, project, related)
         else:
-            label = (new.domain if settings.counts else new.proposed_key) or ""
-            counter = counters[label] = counters.get(label) or _counter(session, project, label)
+            counter = counters[labels[new.public_id]]
             new.group_id, new.split = new.public_id, new.split or split_for(counter.groups, settings)
             counter.groups += 1
         if len(related) > 1:
@@ -123,8 +124,9 @@ def _neighbours(
     return found
 
 
-def _counter(session: Session, project: Project, label: str) -> SplitCounter:
-    with session.no_autoflush:
-        counter = session.get(SplitCounter, (project.id, label))
-    session.add(counter := counter or SplitCounter(project_id=project.id, label=label, groups=0))
-    return counter
+def _counters(session: Session, project: Project, labels: set[str]) -> dict[str, SplitCounter]:
+    query = select(SplitCounter).where(SplitCounter.project_id == project.id, SplitCounter.label.in_(labels))
+    found = {counter.label: counter for counter in session.scalars(query)}
+    new = {label: SplitCounter(project_id=project.id, label=label, groups=0) for label in labels - found.keys()}
+    session.add_all(new.values())
+    return found | new

@@ -1,21 +1,23 @@
 """A project's taxa. An id is for good: renaming keeps it, and merging leaves it pointing at its successor."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
 from ratoon import nomenclature
+from ratoon.batching import chunks
 from ratoon.errors import Invalid, NotFound
 from ratoon.tables import LookAlike, Project, Taxon, TaxonKey
 from ratoon.text import fold, plain
 
 NUMBERED = re.compile(r"(?:(taxon|gbif): ?)?([0-9]{1,9})")
 KEYED = (
-    select(Taxon)
-    .join(TaxonKey)
+    select(TaxonKey.key, Taxon)
+    .join_from(TaxonKey, Taxon)
     .where(TaxonKey.project_id == bindparam("project"), TaxonKey.exact == bindparam("exact"))
     .where(TaxonKey.key.in_(bindparam("keys", expanding=True)))
 )
@@ -46,20 +48,44 @@ def meanings(session: Session, project: Project, label: str, *, by_number: bool 
 
     Data sets number their classes as they like, so for those a bare number is not taken for an id: `by_number`.
     """
-    key, numbered = nomenclature.key(label), NUMBERED.fullmatch(fold(label))
-    found = _keyed(session, project, True, [fold(label), key, *([f"gbif:{int(numbered[2])}"] if numbered else [])])
-    for form, wanted in ((fold, fold(label)), (nomenclature.key, key)):
-        if same := [taxon for taxon in found if wanted in map(form, (taxon.name, *taxon.synonyms))]:
+    return meanings_of(session, project, [label], by_number=by_number)[label]
+
+
+def meanings_of(
+    session: Session, project: Project, labels: Iterable[str], *, by_number: bool = True
+) -> dict[str, Sequence[Taxon]]:
+    """The same for many labels, whose names and synonyms are looked up together."""
+    keys = {label: _exact_keys(label) for label in set(labels)}
+    holders = _holders(session, project, True, {key for own in keys.values() for key in own})
+    found = {label: list(dict.fromkeys(taxon for key in own for taxon in holders[key])) for label, own in keys.items()}
+    return {label: _meant(session, project, label, keyed, by_number) for label, keyed in found.items()}
+
+
+def _exact_keys(label: str) -> list[str]:
+    numbered = NUMBERED.fullmatch(fold(label))
+    return [fold(label), nomenclature.key(label), *([f"gbif:{int(numbered[2])}"] if numbered else [])]
+
+
+def _meant(session: Session, project: Project, label: str, found: Sequence[Taxon], by_number: bool) -> Sequence[Taxon]:
+    for form in (fold, nomenclature.key):
+        if same := [taxon for taxon in found if form(label) in map(form, (taxon.name, *taxon.synonyms))]:
             return same
-    if numbered:
+    if numbered := NUMBERED.fullmatch(fold(label)):
         return _numbered(session, project, numbered[1], int(numbered[2]), found, by_number)
     alike = _keyed(session, project, False, [plain(label)])
     return [taxon for taxon in alike if fold(label.replace("_", " ")) in map(fold, _common_names(taxon))]
 
 
 def _keyed(session: Session, project: Project, exact: bool, keys: Sequence[str]) -> list[Taxon]:
-    found = session.scalars(KEYED, {"project": project.id, "exact": exact, "keys": keys})
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(taxon for own in _holders(session, project, exact, keys).values() for taxon in own))
+
+
+def _holders(session: Session, project: Project, exact: bool, keys: Iterable[str]) -> defaultdict[str, list[Taxon]]:
+    found = defaultdict(list)
+    for chunk in chunks(keys, 1000):
+        for key, taxon in session.execute(KEYED, {"project": project.id, "exact": exact, "keys": chunk}):
+            found[key].append(taxon)
+    return found
 
 
 def _numbered(
@@ -82,7 +108,10 @@ def _common_names(taxon: Taxon) -> set[str]:
 
 def named(session: Session, project: Project, label: str, *, by_number: bool = True) -> Taxon | None:
     """None also for a common name that several taxa share."""
-    found = meanings(session, project, label, by_number=by_number)
+    return sole(meanings(session, project, label, by_number=by_number))
+
+
+def sole(found: Sequence[Taxon]) -> Taxon | None:
     return found[0] if len(found) == 1 else None
 
 

@@ -1,5 +1,6 @@
 """Commands that run until they are stopped."""
 
+import gc
 import signal
 import socket
 import sys
@@ -98,4 +99,7 @@ def _listen(host: str, port: int, beside: AbstractContextManager[None]) -> None:
         stores.objects.check()
         with beside:
             note(f"{LISTENING}http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-            server(stores).run([listener])
+            running = server(stores)
+            # What is loaded by now stays for good, and the collector need not walk it again and again.
+            gc.freeze()
+            running.run([listener])
