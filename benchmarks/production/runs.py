@@ -56,7 +56,7 @@ def embedding(stores, workers):
 
     def shares():
         with stores.database.read() as session:
-            return session.query(Job).filter_by(kind="share").first()
+            return session.query(Job).filter_by(kind="share").order_by(Job.id).first()
 
     with ExitStack() as started:
         variables = os.environ | {"RATOON_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
