@@ -10,7 +10,7 @@ x-confined: &confined
 
 x-store: &store
   <<: *confined
-  # Ratoon's group, which may read the keys.
+  # Ratoon's group, which may read the keys and write the objects.
   group_add: ["10001"]
   networks: [stores]
   depends_on:
@@ -60,8 +60,13 @@ services:
   secrets:
     <<: *confined
     build: {context: ., dockerfile: deploy/Dockerfile, target: gateway}
-    command: [ratoon, stack, secrets, /keys]
-    volumes: ["keys:/keys"]
+    entrypoint: [sh, -ec]
+    # SeaweedFS answers before it has synced a write. With this flag, which new files inherit, the kernel syncs each.
+    command:
+      - |
+        chattr +S /data || echo "warning: on this file system, a power cut can lose the last photos" >&2
+        exec ratoon stack secrets /keys
+    volumes: ["keys:/keys", "objects:/data"]
     network_mode: none
     restart: "no"
 
@@ -114,7 +119,8 @@ services:
           -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
           -volume.max=0 -volume.preStopSeconds=0 \
           -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -s3.port=8333
-    volumes: ["keys:/keys:ro", "objects:/data"]
+    # With nocopy the volume stays Ratoon's, whose `secrets` could not otherwise set its flag.
+    volumes: ["keys:/keys:ro", "objects:/data:nocopy"]
     stop_grace_period: 1m
     healthcheck:
       <<: *probe

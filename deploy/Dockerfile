@@ -31,7 +31,8 @@ FROM base AS runtime
 # A new named volume takes the owner and mode of the folder that it is mounted on.
 RUN groupadd --gid 10001 ratoon \
     && useradd --uid 10001 --gid 10001 --create-home ratoon \
-    && install -d -o ratoon -g ratoon -m 0750 /keys /signing /weights
+    && install -d -o ratoon -g ratoon -m 0750 /keys /signing /weights \
+    && install -d -o ratoon -g ratoon -m 0770 /data
 WORKDIR /home/ratoon
 USER 10001:10001
 

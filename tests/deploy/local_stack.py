@@ -14,6 +14,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from tests.deploy import compose, images
+from tests.deploy.disk import Disk
 from tests.servers import LOOPBACK, WEED_PORTS, Server, binary, free_ports, postgres_account, weed_options
 
 PROGRAMS = ("initdb", "weed", "valkey-server", "valkey-cli", "curl")
@@ -21,8 +22,8 @@ PROGRAMS = ("initdb", "weed", "valkey-server", "valkey-cli", "curl")
 
 @contextmanager
 def local_stack(folder):
-    with postgres_account() as (database, account):
-        yield LocalStack(folder, database, account)
+    with postgres_account() as (database, account), Disk(folder / "objects") as disk:
+        yield LocalStack(folder, database, account), disk
 
 
 class LocalStack:
@@ -41,7 +42,6 @@ class LocalStack:
             **{"8000": gateway, "5432": postgres, "6379": valkey, "8333": self._weed_ports[0]},
             **{"/keys": folder / "keys", "/signing": folder / "signing", "/data": folder / "objects"},
         }
-        (folder / "objects").mkdir()
 
     @contextmanager
     def up(self, **settings):

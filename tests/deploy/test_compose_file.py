@@ -61,7 +61,8 @@ def test_state_is_in_named_volumes_and_only_one_service_writes_keys(services):
     kept = {"secrets": "keys", "postgres": "database", "s3": "objects", "worker": "weights", "caddy": "certificates"}
     signers = [("worker", "signing"), ("sweep", "signing")]
     assert [name for name, one in services.items() if "signing" in str(one.get("volumes"))] == ["sweep", "worker"]
-    assert writable == {(name, "volume", volume) for name, volume in [*kept.items(), *signers]}
+    assert writable == {(name, "volume", volume) for name, volume in [*kept.items(), *signers, ("secrets", "objects")]}
+    assert services["s3"]["volumes"][-1]["volume"] == {"nocopy": True}
 
 
 def test_no_secret_has_a_default(services):

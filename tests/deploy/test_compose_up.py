@@ -8,13 +8,13 @@ from ratoon_sim import synthetic
 from tests.deploy.local_stack import local_stack
 
 
-def test_up_seeds_the_demo_once_and_a_device_can_enrol(tmp_path, tiny):
+def test_up_seeds_the_demo_once_and_what_a_device_sends_outlasts_a_power_cut(tmp_path, tiny):
     settings = {"RATOON_DEMO_SETTINGS": " ".join(f"{name}={value}" for name, value in tiny.items())}
 
     def ratoon(*arguments):
         return json.loads(stack.execute("gateway", "ratoon", *arguments, "--json"))
 
-    with local_stack(tmp_path) as stack:
+    with local_stack(tmp_path) as (stack, disk):
         with stack.up(**settings) as printed:
             assert "lost 0." in printed["fleet"]
             assert "8 of 8 simulated devices run the last version" in printed["fleet"]
@@ -41,3 +41,8 @@ def test_up_seeds_the_demo_once_and_a_device_can_enrol(tmp_path, tiny):
                 report = device.sync()
                 assert (report.errors, report.uploaded, device.version) == ([], 1, 3)
             assert len(httpx.get(queue, headers=admin).json()["items"]) == 1
+
+        if disk.is_mounted():
+            disk.cut_power()
+            with stack.up(**settings):
+                assert json.loads(stack.execute("worker", "ratoon", "check", "--json"))["ok"]
