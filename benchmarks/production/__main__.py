@@ -1,16 +1,16 @@
 """The service under load and at scale. Each figure is a ratio against a baseline from the same run.
 
-    python -m benchmarks.production [serving] [runs] [paging] [bulk] [--seed N] [--embedded] [--label-studio PROGRAM]
+    python -m benchmarks.production [serving] [runs] [paging] [bulk] [--seed N] [--embedded] [--label-studio FOLDER]
 
 It starts PostgreSQL, Valkey and SeaweedFS on loopback, as the tests do; --embedded takes the embedded stores instead.
 All photos and rows are synthetic, and drawn from a new seed unless one is given. Run it on an idle machine.
-PROGRAM is the `label-studio` of an environment of its own, whose image import then also takes the uploads.
+FOLDER is a virtual environment with label-studio and gunicorn; Label Studio's image import then takes the uploads too.
 """
 
 import argparse
-import os
 import random
 from importlib import import_module
+from pathlib import Path
 
 PARTS = ("serving", "runs", "paging", "bulk")
 
@@ -19,7 +19,7 @@ parser.add_argument("parts", nargs="*", default=PARTS)
 parser.add_argument("--seed", type=int, default=random.randrange(10**6))
 either = parser.add_mutually_exclusive_group()
 either.add_argument("--embedded", action="store_true")
-either.add_argument("--label-studio", type=os.path.abspath, metavar="PROGRAM")
+either.add_argument("--label-studio", type=lambda path: Path(path).absolute(), metavar="FOLDER")
 arguments = parser.parse_args()
 print(f"seed {arguments.seed}")
 for part in arguments.parts:

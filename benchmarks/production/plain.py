@@ -1,5 +1,6 @@
 """The baselines: an empty route, and an upload handler as one would first write it. The same server runs them."""
 
+import gc
 import io
 import sys
 import uuid
@@ -33,4 +34,5 @@ def upload(image: UploadFile):
 if __name__ == "__main__":
     with engine.begin() as connection:
         connection.execute(text("CREATE TABLE IF NOT EXISTS plain (name text PRIMARY KEY)"))
+    gc.freeze()
     uvicorn.run(app, port=int(sys.argv[-1]), log_level="warning")

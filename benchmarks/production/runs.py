@@ -43,6 +43,7 @@ def refit(stores, seed, folder):
             time.sleep(0.1)
     run = Plants(stores).status().runs[0]
     assert run.result["gate"], run
+    print("the gate", "passed" if run.result["released"] else "refused", "the refit")
     # With some seeds the drawings make a worse model, and the later timings need a second release.
     if not run.result["released"]:
         ratoon("run", "override", "plants", run.id, "--reason", "timing")
@@ -92,7 +93,7 @@ def main(options):
             )
         (small, least), (large, most) = figures
         rows = [
-            ("seconds to embed the smaller pool, one worker against two", one, two),
+            ("seconds to embed the smaller pool's training photos, one worker against two", one, two),
             ("a refit and its gate, seconds, 310,000 against 31,000", large, small),
             ("its peak memory, GB", most / 1e9, least / 1e9),
         ]
