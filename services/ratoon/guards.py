@@ -10,6 +10,8 @@ from ratoon.tables import LookAlike, Observation, Project, Taxon
 
 # A suggestion this likely raises the suspicion.
 PLAUSIBLE = 0.05
+# For up to this many taxa, the database is quicker than Python at passing over rows that mention none.
+FEW = 100
 
 
 def dangerous(session: Session, project: Project, among: Collection[int] | None = None) -> set[int]:
@@ -43,12 +45,12 @@ def suspects(session: Session, project: Project, among: set[int], *which: Column
     labels = pointing_at(
         session, project, among, session.scalars(select(Observation.proposed_label).where(*own).distinct())
     )
-    # The database passes over those that mention none of them, which is most.
-    suggested = cast(Observation.suggestions, String).regexp_match(rf"\[({'|'.join(map(str, ids))})[.,]")
     columns = (Observation.proposed_label, Observation.taxon_id, Observation.suggestions)
-    query = select(Observation.id, Observation.group_id, *columns).where(
-        *own, database.among(session, Observation.proposed_label, labels) | Observation.taxon_id.in_(ids) | suggested
-    )
+    query = select(Observation.id, Observation.group_id, *columns).where(*own)
+    if len(ids) <= FEW:
+        suggested = cast(Observation.suggestions, String).regexp_match(rf"\[({'|'.join(map(str, ids))})[.,]")
+        proposed = database.among(session, Observation.proposed_label, labels)
+        query = query.where(proposed | Observation.taxon_id.in_(ids) | suggested)
     rows = session.execute(query.execution_options(yield_per=5000))
     return {id: group for id, group, label, verdict, said in rows if label in labels or ids & _judged(verdict, said)}
 

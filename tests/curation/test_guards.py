@@ -21,6 +21,6 @@ def test_a_search_of_the_project_finds_what_a_look_at_each_observation_does(eith
             one.proposed_label, one.taxon_id = rng.choice(labels), rng.choice([None, *ids])
             one.suggestions = [[rng.choice([int, float])(id), rng.choice([0.01, 0.5])] for id in rng.sample(ids, 2)]
         current = sorted({taxa.current(session, id).id for id in ids})
-        for among in [*({id} for id in current), set(current[::3])]:
+        for among in [*({id} for id in current), set(current[::3]), {ids[0], *range(1000, 2000)}]:
             expected = {one.id: one.group_id for one in every if guards.suspected(session, one) & among}
             assert guards.suspects(session, project, among) == expected != {}
