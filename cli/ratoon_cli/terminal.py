@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -20,6 +21,8 @@ ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="The project.")
 LOG_SECONDS = 3.0
 SHOWN = 30
 LEAST_WRAPPED = 20
+# What a terminal would obey: control characters, and those that turn the direction of writing.
+STEERING = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def print_json(document: object) -> None:
@@ -52,7 +55,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     """One line for each row, except that on a terminal a long last column is wrapped."""
     from rich.cells import cell_len, set_cell_size
 
-    lines = [[" ".join(str(cell).split()) for cell in row] for row in (header, *rows)]
+    lines = [[STEERING.sub("?", " ".join(str(cell).split())) for cell in row] for row in (header, *rows)]
     widths = [max(map(cell_len, column)) + 2 for column in zip(*lines, strict=True)][:-1]
     room = shutil.get_terminal_size().columns - sum(widths) if sys.stdout.isatty() else 0
     for *cells, last in lines:

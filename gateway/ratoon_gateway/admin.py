@@ -3,28 +3,17 @@
 from typing import Annotated, Any
 
 from fastapi import BackgroundTasks, Query, Request
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from ratoon import jobs, overrides, projects, status, tokens
+from ratoon.overrides import Override
 from ratoon.settings import Settings
 from ratoon.status import RunRecord, Status
 from ratoon.tables import Role
-from ratoon.text import Name
-from ratoon.tokens import Issued, TokenRecord
+from ratoon.tokens import Issued, NewToken, TokenRecord
 from ratoon_gateway.access import MAX_ID, Authorised, RowId, WithStores, project_router
 
 router = project_router("admin", Role.ADMIN)
-
-
-class NewToken(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    role: Role
-    note: Name = ""
-
-
-class Override(BaseModel):
-    reason: Name
 
 
 class TokenPage(BaseModel):

@@ -2,15 +2,21 @@
 
 from datetime import datetime
 
+from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
 from ratoon import jobs
-from ratoon.errors import Conflict, Invalid
+from ratoon.errors import Conflict, Invalid, checked
 from ratoon.tables import Job, Project
+from ratoon.text import Name
+
+
+class Override(BaseModel):
+    reason: Name
 
 
 def request(session: Session, project: Project, run_id: int, reason: str, by: str, now: datetime) -> Job:
-    if not reason.strip():
+    if not (reason := checked(Override, {"reason": reason}).reason):
         raise Invalid("an override needs a reason, for the record")
     run = jobs.find(session, project, run_id)
     if run.draft is None:

@@ -12,9 +12,17 @@ from sqlalchemy.orm import Session
 from ratoon.errors import Forbidden, NotFound, Unauthenticated
 from ratoon.objects import sha256
 from ratoon.tables import Contributor, Project, Role, Token
+from ratoon.text import Name
 
 _BY_HASH = select(Token).where(Token.sha256.in_(bindparam("values", expanding=True)))
 _OWNERS = select(Project).where(Project.id.in_(bindparam("values", expanding=True)))
+
+
+class NewToken(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    role: Role
+    note: Name = ""
 
 
 class TokenRecord(BaseModel):

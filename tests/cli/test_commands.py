@@ -92,6 +92,11 @@ def test_a_failure_is_one_line(plants, tmp_path, command, cause):
 
 
 def test_a_table_keeps_each_row_on_one_line_and_lines_up_wide_letters(capsys):
-    print_table(["name", "n", "note"], [("薄荷", 1, "[bold]a\nb"), ("tía tô", 20, "x" * 300), ("", 3, "")])
-    lines = ["name    n   note", "薄荷    1   [bold]a b", f"tía tô  20  {'x' * 300}", "        3"]
+    print_table(["name", "n", "note"], [("薄荷", 1, "[bold]a\nb"), ("tía tô", 20, "x" * 300), ("", 3, "\x1b\u202e")])
+    lines = ["name    n   note", "薄荷    1   [bold]a b", f"tía tô  20  {'x' * 300}", "        3   ??"]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+@pytest.mark.parametrize("command", ["token create plants --role device --note", "run override plants 1 --reason"])
+def test_a_command_refuses_the_text_that_its_route_would(plants, command):
+    assert "control character" in ratoon(*command.split(), "a\x1b[31m", check=False).stderr

@@ -21,11 +21,12 @@ def create(
 ) -> None:
     """Create a token. It is shown once, and only its hash is kept."""
     from ratoon import projects, tokens
+    from ratoon.errors import checked
     from ratoon.stores import Stores
-    from ratoon.tables import Role
 
+    new = checked(tokens.NewToken, {"role": role, "note": remark})
     with Stores() as stores, stores.database.write() as session:
-        issued = tokens.issue(session, projects.find(session, name), Role(role), stores.clock(), remark)
+        issued = tokens.issue(session, projects.find(session, name), new.role, stores.clock(), new.note)
     url = stores.config.public_url and stores.config.url(f"/v1/projects/{name}")
     if as_json:
         print_json(issued.model_dump() | {"url": url})
