@@ -19,6 +19,7 @@ import numpy as np
 from PIL import Image
 
 from ratoon import survey
+from ratoon.artifacts.patch import diff
 from ratoon.config import load_config
 from ratoon.objects import Folder, Shelf, sha256
 from ratoon.settings import Settings
@@ -34,7 +35,6 @@ from ratoon_trainer.classifying.task import Classify
 from ratoon_trainer.embeddings import exported_embeddings
 from ratoon_trainer.experiment import protocol
 from ratoon_trainer.export.convert import export_encoder
-from ratoon_trainer.export.patch import diff
 from ratoon_trainer.pool import Photos, Pool, Sample, targets
 from ratoon_trainer.scoring import ask
 from ratoon_trainer.strategies import naive, refit, strategy_for

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ratoon import label_file
+from ratoon.artifacts.metadata import add_metadata
 from ratoon.errors import Invalid
 from ratoon_edge.answers import Thresholds
 from ratoon_edge.model import Model
@@ -13,7 +14,6 @@ from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import train_now
 from ratoon_trainer.export import foreign
-from ratoon_trainer.export.metadata import add_metadata
 from ratoon_trainer.runs import adopt
 from tests.harness import ratoon, ratoon_json
 

@@ -11,12 +11,12 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 from ai_edge_litert.tools import flatbuffer_utils
 
+from ratoon.artifacts.flatbuffer import Editor, Op, Type
+from ratoon.artifacts.patch import diff
 from ratoon_trainer.candidate import Head
 from ratoon_trainer.classifying import lda, shipping
 from ratoon_trainer.classifying.scaling import calibrate, finish
-from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 from ratoon_trainer.export.head import write_head
-from ratoon_trainer.export.patch import diff
 from tests.harness import latest
 from tests.servers import binary
 

@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from ratoon.artifacts.patch import diff
 from ratoon.objects import Folder, Shelf, sha256
 from ratoon.settings import Settings
 from ratoon.taxa import Class
@@ -24,7 +25,6 @@ from ratoon_trainer.candidate import Candidate, Spec
 from ratoon_trainer.classifying.distillation import confirms
 from ratoon_trainer.experiment.protocol import Division, Photo
 from ratoon_trainer.experiment.step import Cost, Step
-from ratoon_trainer.export.patch import diff
 from ratoon_trainer.network import Encoder, restore
 from ratoon_trainer.pool import Photos, Pool, Progress, Sample
 from ratoon_trainer.strategies import strategy_for

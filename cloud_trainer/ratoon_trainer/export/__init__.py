@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from ratoon.artifacts.metadata import add_count_metadata, add_metadata
 from ratoon.taxa import Class
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.classifying import thresholds
 from ratoon_trainer.export.head import write_count_head, write_head
-from ratoon_trainer.export.metadata import add_count_metadata, add_metadata
 from ratoon_trainer.pool import Pool
 
 

@@ -12,13 +12,13 @@ from ai_edge_quantizer import algorithm_manager, calibrator, qtyping, quantizer,
 from ai_edge_quantizer.utils import qsv_utils
 from torch import Tensor, nn
 
+from ratoon.artifacts.flatbuffer import Editor, Op, Type
 from ratoon.errors import Invalid
 from ratoon_edge.photo import Pixels
 from ratoon_edge.runtime import FLOAT_CENTRE
 from ratoon_trainer import meter, network
 from ratoon_trainer.candidate import Candidate, Spec
 from ratoon_trainer.export.equalise import equalise
-from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 from ratoon_trainer.export.int8_check import suffers
 from ratoon_trainer.network import Encoder
 from ratoon_trainer.pool import Pool, spread

@@ -15,8 +15,8 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
+from ratoon.artifacts.flatbuffer import Editor, Op
 from ratoon_edge.photo import Pixels
-from ratoon_trainer.export.flatbuffer import Editor, Op
 
 CONVOLUTIONS = (Op.CONV_2D, Op.DEPTHWISE_CONV_2D)
 SCALE_FREE = (schema.ActivationFunctionType.NONE, schema.ActivationFunctionType.RELU)

@@ -8,10 +8,10 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ratoon.artifacts.flatbuffer import Editor, Op, Type
+from ratoon.artifacts.metadata import ENTRY, NORMALIZATION_OPTIONS
 from ratoon.errors import Invalid
 from ratoon_edge.runtime import FLOAT_CENTRE, Graph
-from ratoon_trainer.export.flatbuffer import Editor, Op, Type
-from ratoon_trainer.export.metadata import ENTRY, NORMALIZATION_OPTIONS
 
 # The mean and deviation by which a model expects its pixels to be scaled.
 Scaling = Sequence[Sequence[float]]

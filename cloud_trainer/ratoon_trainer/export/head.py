@@ -7,8 +7,8 @@ are bytes that change.
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from ratoon.artifacts.flatbuffer import Editor, Op, Type
 from ratoon_trainer.candidate import Floats, Head
-from ratoon_trainer.export.flatbuffer import Editor, Op, Type
 
 PREFIX = "ratoon_head/"
 

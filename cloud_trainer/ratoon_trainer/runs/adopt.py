@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ratoon import jobs, nomenclature, projects, publishing, taxa
+from ratoon.artifacts.metadata import add_metadata
 from ratoon.errors import Conflict, Invalid
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
@@ -17,7 +18,6 @@ from ratoon_trainer.classifying import thresholds
 from ratoon_trainer.classifying.card import performance
 from ratoon_trainer.export import foreign
 from ratoon_trainer.export.foreign import NORMALISATIONS
-from ratoon_trainer.export.metadata import add_metadata
 from ratoon_trainer.pool import Photos, Progress, Sample
 from ratoon_trainer.runs import card, provenance, snapshot
 from ratoon_trainer.runs.snapshot import Row, Snapshot

@@ -5,10 +5,10 @@ from typing import Any
 import bsdiff4
 
 from ratoon import jobs, publishing, releases
+from ratoon.artifacts.patch import diff
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Job, Patch, Project
-from ratoon_trainer.export.patch import diff
 from ratoon_trainer.pool import Progress
 
 SOURCES = 3

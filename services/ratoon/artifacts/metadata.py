@@ -12,12 +12,12 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from ratoon import nomenclature
+from ratoon.artifacts import self_test
+from ratoon.artifacts.flatbuffer import Editor, Type
 from ratoon.taxa import Class
 from ratoon_edge.answers import Thresholds
 from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE, names_file
 from ratoon_edge.runtime import FLOAT_CENTRE
-from ratoon_trainer.export import self_test
-from ratoon_trainer.export.flatbuffer import Editor, Type
 
 ENTRY = b"TFLITE_METADATA"
 # A table maps field numbers, from TFLite's metadata_schema.fbs, to values. Every int is a one-byte enum.
