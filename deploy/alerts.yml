@@ -30,6 +30,18 @@ groups:
       - alert: RatoonManifestExpires
         expr: min(ratoon_manifest_life_share) < 0.5
         annotations: {summary: "A manifest is not being signed again. Is the sweep running, and has it the key?"}
+      - alert: RatoonWarningUndelivered
+        expr: max(ratoon_undelivered_warnings) > 0
+        for: 3m
+        annotations: {summary: "A model on offer lacks a toxic warning. Is the sweep running, and has it the key?"}
+      - alert: RatoonManifestBehind
+        expr: max(ratoon_manifests_behind) > 0
+        for: 3m
+        annotations: {summary: "A rollback or a promotion has reached no device. Is the sweep running, and has it the key?"}
+      - alert: RatoonReleaseFailing
+        expr: max(ratoon_failing_releases) > 0
+        for: 10m
+        annotations: {summary: "Devices without standing report that a release fails; see `ratoon rollout show`."}
       - alert: RatoonPhotosDamaged
         expr: max(ratoon_damaged_photos) > 0
         annotations: {summary: "Photos are missing or damaged; `ratoon check` names them."}

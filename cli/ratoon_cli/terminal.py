@@ -16,6 +16,9 @@ import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ProjectName = Annotated[str, typer.Argument(metavar="NAME", help="The project.")]
+NewTaxa = Annotated[
+    bool, typer.Option("--new-taxa", help="Labels that are nearly names of the project's taxa are other plants.")
+]
 
 # Where stderr is a file or a pipe, progress is a line at most this often.
 LOG_SECONDS = 3.0

@@ -5,7 +5,7 @@ An answer warns of what is toxic, and never says that anything is safe.
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -40,6 +40,8 @@ class Taxon:
     # The ids of the toxic taxa that it is taken for, which need not be classes of the model.
     resembles: Sequence[int] = ()
     names: Mapping[str, str] = field(default_factory=dict)
+    # The id of the taxon that this one has become part of, since the model was trained.
+    merged_into: int | None = None
 
     def called(self, locale: str | None) -> str:
         return self.names.get(locale or "", self.name)
@@ -93,10 +95,15 @@ class Rules:
         self._by_id = {taxon.id: taxon for taxon in taxa}
         self._toxic = [taxon for taxon in taxa if taxon.toxicity == "toxic"]
         self._locales = sorted({locale for taxon in taxa for locale in taxon.names})
+        # For each class, the first one that is the same taxon.
+        firsts: dict[int, int] = {}
+        species = (taxon.merged_into or taxon.id for taxon in taxa[: len(leads)])
+        self._first_alike = [firsts.setdefault(taxon_id, index) for index, taxon_id in enumerate(species)]
 
     def answer(self, photos: Sequence[Scores], locale: str | None = None, top: int | None = None) -> Answer:
         """From each photo's probabilities. With `top`, that many candidates are given instead of the shortlist."""
         thresholds, locale = self._thresholds, self._locale(locale or "")
+        photos = [self._joined(scores) for scores in photos]
         familiarity = np.array([self.familiarity(one) for one in photos])
         # A blurred photo beside a sharp one should not dilute it.
         telling = [one for one, value in zip(photos, familiarity, strict=True) if value >= thresholds.unknown]
@@ -110,13 +117,28 @@ class Rules:
         is_plausible[shortlist] = True
         plausible = [self.taxa[index] for index in order[is_plausible[order]]]
         plausible += [taxon for taxon in self._toxic if kind == "genus" and taxon.genus == name]
-        shown = shortlist if top is None else order[:top]
+        shown = shortlist if top is None else [index for index in order if self._first_alike[index] == index][:top]
         candidates = [Candidate(self.taxa[i].name, float(scores[i]), self.taxa[i].called(locale)) for i in shown]
         return Answer(kind, name, candidates, self._warnings(plausible, locale))
+
+    def with_warnings(self, newer: Sequence[Taxon]) -> "Rules":
+        """These rules, with the warnings that a newer model's taxa add. None is taken away."""
+        by_id = {taxon.id: taxon for taxon in newer}
+        taxa = []
+        for taxon in self.taxa:
+            update = by_id.pop(taxon.id, taxon)
+            toxicity = "toxic" if update.toxicity == "toxic" else taxon.toxicity
+            taxa.append(replace(taxon, toxicity=toxicity, resembles=sorted({*taxon.resembles, *update.resembles})))
+        untaught = [taxon for taxon in by_id.values() if taxon.toxicity == "toxic"]
+        return Rules([*taxa, *untaught], self._leads, self._thresholds)
 
     def familiarity(self, scores: Scores) -> float:
         """About 1 for a typical photo of the best class, and near 0 where nothing stands out."""
         return float(lead(np.log(np.maximum(scores, TINY, dtype=np.float64))) / self._leads[int(scores.argmax())])
+
+    def _joined(self, scores: Scores) -> Scores:
+        """Moves the probabilities of classes that are one taxon by now to the first of them."""
+        return np.bincount(self._first_alike, weights=scores, minlength=len(scores)).astype(scores.dtype)
 
     def _name(self, scores: Scores, order: NDArray[np.intp], locale: str | None) -> tuple[Kind, str | None]:
         best, confident = self.taxa[order[0]], self._thresholds.confident
@@ -132,10 +154,13 @@ class Rules:
     def _warnings(self, plausible: Sequence[Taxon], locale: str | None) -> list[ToxicWarning]:
         causes: dict[int, str | None] = {taxon.id: None for taxon in plausible if taxon.toxicity == "toxic"}
         for taxon in plausible:
-            for toxic in taxon.resembles:
-                causes.setdefault(toxic, taxon.name)
-        toxics = ((self._by_id[toxic], cause) for toxic, cause in causes.items())
-        return [ToxicWarning(toxic.name, toxic.called(locale), cause) for toxic, cause in toxics]
+            for toxic_id in taxon.resembles:
+                causes.setdefault(toxic_id, taxon.name)
+        warnings: dict[str, ToxicWarning] = {}
+        for toxic_id, cause in causes.items():
+            toxic = self._by_id[toxic_id]
+            warnings.setdefault(toxic.name, ToxicWarning(toxic.name, toxic.called(locale), cause))
+        return list(warnings.values())
 
     def _locale(self, wanted: str) -> str | None:
         """`wanted` is one locale, or several with the preferred first, as in an Accept-Language header."""

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -82,6 +83,13 @@ def drawn_frame(pixels: Pixels, graph: Graph) -> Frame:
 def description_of(artifact: bytes) -> dict[str, Any]:
     with zipfile.ZipFile(io.BytesIO(artifact)) as files:
         return dict(json.loads(files.read(DESCRIPTION_FILE)))
+
+
+def taxa_of(artifact: bytes) -> Sequence[Taxon]:
+    """The taxa that a file describes, read without loading its graph. A model that counts has none."""
+    description = description_of(artifact)
+    with zipfile.ZipFile(io.BytesIO(artifact)) as files:
+        return _rules(description, files).taxa if "taxa" in description else []
 
 
 def names_file(locale: str) -> str:

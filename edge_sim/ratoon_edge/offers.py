@@ -27,6 +27,10 @@ class Offer:
     patches: list[Patch]
     # Until then, patches are on their way, and a device that has a model should wait for them.
     patches_due: datetime | None
+    # Whether to fetch it whatever the cellular budget says.
+    is_urgent: bool = False
+    # Whether its weights have failed on this device, under this version or another.
+    has_failed: bool = False
 
 
 def bucket(salt: str, device_id: str) -> int:
@@ -39,15 +43,29 @@ def choose(
 ) -> Offer | None:
     """None while the project has no model."""
     chosen = manifest
-    if (rollout := manifest.get("rollout")) and rollout["version"] not in failed:
+    rollout = manifest.get("rollout")
+    if rollout and not any(_has_weights(rollout, version) for version in failed):
         is_reached = canary or bucket(rollout["salt"], device_id) < rollout["percent"]
-        if running == rollout["version"] or (is_reached and not rollout["paused"]):
+        if _has_weights(rollout, running) or (is_reached and not rollout["paused"]):
             chosen = rollout
     if chosen["artifact"] is None:
         return None
     patches = [Patch(*_file(one), one["from_version"], one["to_version"]) for one in chosen["patches"]]
     due = datetime.fromisoformat(chosen["patches_due"]) if "patches_due" in chosen else None
-    return Offer(chosen["version"], File(*_file(chosen["artifact"])), patches, due)
+    # A first model, a rollback and a warning are worth any cost, and new names cost next to nothing.
+    is_routine = 0 < running < chosen["version"] and not _is_among(running, chosen.get("urgent_for", []))
+    is_urgent = not is_routine or _has_weights(chosen, running)
+    has_failed = any(_has_weights(chosen, version) for version in failed)
+    return Offer(chosen["version"], File(*_file(chosen["artifact"])), patches, due, is_urgent, has_failed)
+
+
+def _has_weights(offer: dict[str, Any], version: int) -> bool:
+    """Whether that version is the one offered, or differs from it only in its names and warnings."""
+    return version == offer["version"] or _is_among(version, offer.get("same_weights", []))
+
+
+def _is_among(version: int, ranges: list[list[int]]) -> bool:
+    return any(first <= version <= last for first, last in ranges)
 
 
 def cheapest_chain(offer: Offer, held: Collection[int]) -> list[Patch]:

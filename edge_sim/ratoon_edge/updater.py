@@ -6,17 +6,20 @@ its self-test here.
 
 import contextlib
 import hashlib
+import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 import bsdiff4
 
 from ratoon_edge import offers, trust
+from ratoon_edge.answers import Taxon
 from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VERSION_HEADER, Client
 from ratoon_edge.credentials import Credentials
 from ratoon_edge.errors import Damaged, ModelError, SyncError, Untrusted
-from ratoon_edge.model import Model
+from ratoon_edge.model import Model, taxa_of
 from ratoon_edge.offers import File, Offer, Patch
 from ratoon_edge.policy import Policy
 from ratoon_edge.slots import Slots
@@ -51,6 +54,8 @@ class Updater:
         offer, current = self._poll(), self._slots.current
         if offer is None or offer.version in self._state.get("failed", []):
             return False
+        if offer.has_failed and not offer.is_urgent:
+            return False
         if current and (current.version, current.sha256) == (offer.version, offer.artifact.sha256):
             return False
         if (content := self._obtain(offer, metered)) is None:
@@ -60,12 +65,27 @@ class Updater:
         except ModelError as error:
             # The bytes were right, so fetching them again would only spend the owner's data.
             self._state.set(failed=[*self._state.get("failed", []), offer.version], failure=str(error))
+            self._keep_warnings(content)
             raise
         else:
             self._slots.install(offer.version, content)
+            self._state.set(warnings=[])
         finally:
             self._report_now()
         return True
+
+    def load(self, content: bytes) -> Model:
+        """Loads an installed model, with the warnings of any newer one that failed here."""
+        model = self._load(content)
+        model.rules = model.rules.with_warnings([Taxon(**fields) for fields in self._state.get("warnings", [])])
+        return model
+
+    def _keep_warnings(self, content: bytes) -> None:
+        """Keeps the warnings of a model that cannot run here, for the one that can."""
+        # A file that this library cannot read at all has nothing to offer.
+        with contextlib.suppress(zipfile.BadZipFile, KeyError, ValueError, TypeError):
+            risky = [taxon for taxon in taxa_of(content) if taxon.toxicity == "toxic" or taxon.resembles]
+            self._state.set(warnings=[asdict(taxon) for taxon in risky])
 
     def _report(self) -> dict[str, str]:
         report = {VERSION_HEADER: str(self.version), CHANNEL_HEADER: self._channel}
@@ -108,8 +128,7 @@ class Updater:
                 return content
         if self._slots.held and offer.patches_due and self._client.now() < offer.patches_due:
             return None
-        # A first model and a rollback are worth any cost.
-        metered = metered and 0 < self.version < offer.version
+        metered = metered and not offer.is_urgent
         chain = offers.cheapest_chain(offer, [held.version for held in self._slots.held])
         if chain and self._state.get("patches_failed") != offer.version:
             try:

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from ratoon import projects, taxa, taxon_edits, wanted
+from ratoon import flags, projects, taxa, taxon_edits, wanted
 from ratoon.tables import Role
 from ratoon.taxa import Class
-from ratoon.taxon_edits import Changes, Label
+from ratoon.taxon_edits import Changes, Label, ToxicListReport
 from ratoon.text import Name
 from ratoon.wanted import Wanted
 from ratoon_gateway.access import CURATORS, Authorised, WithStores, project_router
@@ -21,6 +21,10 @@ Limit = Annotated[int, Query(ge=1, le=100)]
 
 class Named(BaseModel):
     name: Label
+
+
+class NewTaxon(Named):
+    new_taxon: bool = Field(False, description="Confirms that a name which is nearly a known one is another plant")
 
 
 class NamedChanges(Changes):
@@ -37,19 +41,23 @@ class ToxicList(BaseModel):
 
 @router.get("/taxa")
 def list_taxa(caller: Authorised, stores: WithStores, q: Name | None = None, limit: Limit = 10) -> list[Class]:
-    """All of them; or with `q`, the first `limit` with a name that has a word starting so, diacritics or not."""
+    """All of them; or with `q`, the first `limit` with a name that has a word starting so, diacritics or not.
+
+    If there are none, it gives those of which `q` may be a misspelling.
+    """
     with stores.database.read() as session:
         if q is None:
             return list(taxa.listed(session, caller.project).values())
-        return taxa.search(session, caller.project, q, limit)
+        found = taxa.search(session, caller.project, q, limit)
+        return found or taxa.describe(session, taxa.similar(session, caller.project, q)[:limit])
 
 
 @router.post("/taxa", status_code=201)
-def add_taxon(new: Named, caller: Authorised, stores: WithStores) -> Class:
-    """A name that the project has already gives that taxon."""
+def add_taxon(new: NewTaxon, caller: Authorised, stores: WithStores) -> Class:
+    """A name that the project has already gives that taxon. One that it nearly has gets a 409."""
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
-        return taxa.describe(session, [taxa.resolve(session, project, new.name)])[0]
+        return taxa.describe(session, [flags.resolve_label(session, project, new.name, is_new=new.new_taxon)])[0]
 
 
 @router.get("/taxa/wanted")
@@ -73,8 +81,8 @@ def merge_taxa(merger: Merger, caller: Authorised, stores: WithStores) -> Class:
 
 
 @admin_router.post("/taxa/toxic")
-def load_toxic_list(toxic: ToxicList, caller: Authorised, stores: WithStores) -> dict[str, list[str]]:
-    """Marks these as toxic. `added` are names that the project did not know, and may be misspelt."""
+def load_toxic_list(toxic: ToxicList, caller: Authorised, stores: WithStores) -> ToxicListReport:
+    """Marks as toxic all that these names reach, and says which of them reach no class."""
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
-        return {"added": taxon_edits.load_toxic(session, project, toxic.names, stores.clock())}
+        return taxon_edits.load_toxic(session, project, toxic.names, stores.clock())

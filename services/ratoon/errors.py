@@ -36,6 +36,12 @@ class Conflict(ServerError):
     status = 409
 
 
+class SimilarName(Conflict):
+    """A new label is nearly a name that the project knows, and a person has to say which is meant."""
+
+    kind = "urn:ratoon:similar-name"
+
+
 class TooLarge(ServerError):
     status = 413
 

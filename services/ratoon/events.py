@@ -18,13 +18,14 @@ from ratoon.stores import Stores
 from ratoon.tables import Event, Project
 from ratoon_edge import backoff
 
-Kind = Literal["release", "gate_refused", "rollout_halted"]
+Kind = Literal["release", "gate_refused", "rollout_halted", "failures_reported"]
 
 # Chat services read markup in `text`, so it holds none of the users' words.
 TEXTS = {
     "release": "{project}: version {version} was released",
     "gate_refused": "{project}: the gate did not let run {run} through",
     "rollout_halted": "{project}: version {version} was rolled back",
+    "failures_reported": "{project}: devices without standing report that version {version} fails",
 }
 SIGNATURE_HEADER = "Ratoon-Signature"
 TRIED_FOR, TIMEOUT_SECONDS = timedelta(days=3), 10
@@ -36,6 +37,12 @@ def record(session: Session, project: Project, kind: Kind, now: datetime, **deta
     body = {"id": str(uuid.uuid4()), "event": kind, "project": project.name, "at": now.isoformat(), **details}
     body["text"] = TEXTS[kind].format(**body)
     session.add(Event(project_id=project.id, kind=kind, body=body, created_at=now, due_at=now))
+
+
+def was_recorded(session: Session, project: Project, kind: Kind, version: int) -> bool:
+    """Whether there is such an event about this version. Events are kept for a week."""
+    same = (Event.project_id == project.id, Event.kind == kind, Event.body["version"].as_integer() == version)
+    return session.scalar(select(Event.id).where(*same).limit(1)) is not None
 
 
 def deliver(stores: Stores) -> None:

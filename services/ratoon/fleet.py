@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, Select, func, select, update
 from sqlalchemy.orm import Session
 
+from ratoon import releases
 from ratoon.staging import Reports
 from ratoon.stores import Stores
-from ratoon.tables import Project, Role, Token
+from ratoon.tables import Contributor, Project, Release, Role, Token
 from ratoon.text import MAX_LENGTH
 from ratoon_edge.client import CHANNEL_HEADER, FAILED_HEADER, FAILURE_HEADER, VERSION_HEADER
 
@@ -61,20 +62,40 @@ def by_version(session: Session, project: Project, now: datetime) -> dict[int, i
 
 
 def reports(session: Session, project: Project, version: int, now: datetime) -> Reports:
-    counts = select(
+    """What recently seen devices say of this version's weights."""
+    own = Release.project_id == project.id
+    weights = select(Release.weights_version).where(own, Release.version == version).scalar_subquery()
+    # Devices that have moved on still count, or the few failures would come to look like most.
+    as_new = select(Release.version).where(own, Release.weights_version >= weights.correlate(None))
+    is_running = Token.running_version.in_(as_new)
+    # A device that has never run any release says nothing about this one.
+    has_failed = _has_failed(project, version) & (Token.running_version > 0)
+    is_operators = Token.enrolled_by.is_(None)
+    has_standing = is_operators | (Contributor.right > Contributor.wrong)
+    contributors = func.count(Token.contributor_id.distinct())
+    counts: Select[*tuple[int, ...]] = select(
         func.count(),
-        func.count().filter(Token.canary),
-        # Devices that have moved on still count, or the few failures would come to look like most.
-        func.count().filter(Token.running_version >= version),
-        # A device that has never run any release says nothing about this one.
-        func.count().filter(Token.failed_version == version, Token.running_version > 0),
-    )
+        func.count().filter(Token.canary & has_standing),
+        func.count().filter(is_running),
+        func.count().filter(has_failed),
+        contributors.filter(is_running & has_standing),
+        contributors.filter(has_failed & has_standing),
+        func.count().filter(has_failed & is_operators),
+    ).outerjoin_from(Token, Contributor)
     return Reports(*session.execute(counts.where(*_devices(project), Token.seen_at >= now - RECENT)).one())
 
 
 def failures(session: Session, project: Project, version: int) -> dict[str, int]:
-    query = select(Token.failure, func.count()).where(*_devices(project), Token.failed_version == version)
+    """How many devices give each cause for the failure of this version's weights."""
+    query = select(Token.failure, func.count()).where(*_devices(project), _has_failed(project, version))
     return {cause or "unknown": devices for cause, devices in session.execute(query.group_by(Token.failure))}
+
+
+def _has_failed(project: Project, version: int) -> ColumnElement[bool]:
+    """A report from before a version was released cannot be about it."""
+    failed = (Release.project_id == project.id, Release.version == Token.failed_version)
+    released_at = select(Release.created_at).where(*failed).correlate(Token).scalar_subquery()
+    return Token.failed_version.in_(releases.with_same_weights(project, version)) & (Token.seen_at >= released_at)
 
 
 def _devices(project: Project) -> tuple[ColumnElement[bool], ...]:

@@ -33,9 +33,10 @@ def guarded(session: Session, project: Project, among: Collection[int] | None = 
 
 def suspected(session: Session, observation: Observation) -> set[int]:
     """The taxa that its contributor, the teacher or its verdict say that it could be."""
-    meant = taxa.meanings(session, session.get_one(Project, observation.project_id), observation.proposed_label or "")
-    others = _judged(observation.taxon_id, observation.suggestions)
-    return {taxon.id for taxon in (*meant, *(taxa.current(session, id) for id in others))}
+    project = session.get_one(Project, observation.project_id)
+    meant = _could_mean(session, project, [observation.proposed_label])
+    judged = _judged(observation.taxon_id, observation.suggestions)
+    return {taxa.current(session, taxon_id).id for taxon_id in judged}.union(*meant.values())
 
 
 def suspects(session: Session, project: Project, among: set[int], *which: ColumnElement[bool]) -> dict[int, str]:
@@ -57,8 +58,20 @@ def suspects(session: Session, project: Project, among: set[int], *which: Column
 
 def pointing_at(session: Session, project: Project, among: set[int], labels: Iterable[str | None]) -> set[str]:
     """Those of the labels that could mean one of these taxa."""
-    meant = taxa.meanings_of(session, project, filter(None, labels))
-    return {label for label, found in meant.items() if any(taxon.id in among for taxon in found)}
+    return {label for label, meant in _could_mean(session, project, labels).items() if meant & among}
+
+
+def _could_mean(session: Session, project: Project, labels: Iterable[str | None]) -> dict[str, set[int]]:
+    """The ids of the taxa that each label names. One that names none counts as any that it nearly names, or is in."""
+    meant = {}
+    for label, named in taxa.meanings_of(session, project, filter(None, labels)).items():
+        if named:
+            meant[label] = {taxon.id for taxon in named}
+        else:
+            known = taxa.catalogue(session, project)
+            meant[label] = known.every_name.similar(label) | known.every_name.same(label)
+            meant[label] |= known.every_name.misspelt(label) | known.scientific.wider(label)
+    return meant
 
 
 def _judged(verdict: int | None, suggestions: Sequence[list[float]]) -> set[int]:

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ratoon.errors import Invalid, explain
 from ratoon.text import Name, fold
+from ratoon_edge.model import DESCRIPTION_FILE, description_of
 
 NUMBERED = re.compile(r"(\d+)[\s:,;]+(.+)")
 
@@ -41,6 +42,9 @@ def read(model: bytes, path: Path | None) -> list[str]:
 def _embedded(model: bytes) -> bytes:
     if zipfile.is_zipfile(io.BytesIO(model)):
         with zipfile.ZipFile(io.BytesIO(model)) as files:
+            if DESCRIPTION_FILE in files.namelist() and (taxa := description_of(model).get("taxa")):
+                # In one of Ratoon's own files, outputs whose taxa were merged have one label between them.
+                return "\n".join(taxon.get("former_name", taxon["name"]) for taxon in taxa).encode()
             for name in files.namelist():
                 if name.endswith(".txt"):
                     return files.read(name)

@@ -26,12 +26,12 @@ HYBRID = "\N{MULTIPLICATION SIGN}"
 
 def key(label: str) -> str:
     """Equal for two spellings of one name: folded, and without authorship, underscores or a hybrid's sign."""
-    words = _words(label)
-    whole = fold(" ".join(words))
-    if len(words) < 2 or not _could_be_genus(words[0]):
+    parts = words(label)
+    whole = fold(" ".join(parts))
+    if len(parts) < 2 or not _could_be_genus(parts[0]):
         return whole
-    length = 2 if EPITHET.fullmatch(words[1]) else 1
-    name, authors, rest = words[:length], list[str](), words[length:]
+    length = 2 if EPITHET.fullmatch(parts[1]) else 1
+    name, authors, rest = parts[:length], list[str](), parts[length:]
     while rest:
         word = rest.pop(0)
         if word in RANKS and rest and _is_epithet(rest[0]):
@@ -49,19 +49,20 @@ def key(label: str) -> str:
 
 def genus(label: str) -> str | None:
     """The first word, if the label starts like a Latin binomial."""
-    first, second = [*_words(label), "", ""][:2]
+    first, second = [*words(label), "", ""][:2]
     return first if _could_be_genus(first) and LATIN.fullmatch(first) and LATIN.fullmatch(second) else None
 
 
 def wider(label: str) -> list[str]:
     """The keys of what the label may be a part of, the narrowest first: a variety's species, and its genus."""
-    words = key(label).split()
-    return [" ".join(words[:length]) for length in range(len(words) - 1, 0, -1)]
+    parts = key(label).split()
+    return [" ".join(parts[:length]) for length in range(len(parts) - 1, 0, -1)]
 
 
-def _words(label: str) -> list[str]:
-    words = label.replace("_", " ").replace(HYBRID, " x ").split()
-    return [words[0], *words[2:]] if words[1:2] == ["x"] and words[2:] else words
+def words(label: str) -> list[str]:
+    """Splits a name at spaces and underscores, and drops a hybrid's sign."""
+    parts = label.replace("_", " ").replace(HYBRID, " x ").split()
+    return [parts[0], *parts[2:]] if parts[1:2] == ["x"] and parts[2:] else parts
 
 
 def _is_authorship(words: Sequence[str], epithet: str) -> bool:

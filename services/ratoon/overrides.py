@@ -5,7 +5,7 @@ from datetime import datetime
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
-from ratoon import jobs
+from ratoon import jobs, releases
 from ratoon.errors import Conflict, Invalid, checked
 from ratoon.tables import Job, Project
 from ratoon.text import Name
@@ -21,6 +21,6 @@ def request(session: Session, project: Project, run_id: int, reason: str, by: st
     run = jobs.find(session, project, run_id)
     if run.draft is None:
         raise Conflict(f"run {run_id} has no candidate that the gate held or refused")
-    if run.draft["parent"] != project.version:
+    if not releases.share_weights(session, project, run.draft["parent"], project.version):
         raise Conflict(f"the incumbent has changed since run {run_id}; train again for a new verdict")
     return jobs.queue(session, project, "override", now, "manual", run=run_id, reason=reason, by=by)

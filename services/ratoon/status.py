@@ -1,6 +1,5 @@
 """Where a project stands, for `ratoon status` and the admin route."""
 
-import json
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -8,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from ratoon import fleet, increments, jobs, readiness, releases, triage
+from ratoon import delivery_warnings, fleet, increments, jobs, readiness, releases, triage
 from ratoon.tables import Job, JobState, Observation, Project, Review, Role, State, Token
 
 RECENT_RUNS = 40
@@ -37,6 +36,9 @@ class ReleaseRecord(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     version: int
+    weights_version: int = Field(
+        description="Lower than `version` if this only gave that release new names or warnings"
+    )
     created_at: datetime
     top1: float | None = Field(description="On the holdout as it was then; for counts, the share that is exact")
     mse: float | None
@@ -95,7 +97,9 @@ def status(session: Session, project: Project, now: datetime) -> Status:
         version=project.version,
         stable_version=project.stable_version,
         needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
-        warnings=_warnings(session, project, list(runs), now) + blocked,
+        warnings=delivery_warnings.listed(session, project, now)
+        + _warnings(session, project, list(runs), now)
+        + blocked,
         observations=by_state,
         curation=curation,
         increments=Increments(
@@ -158,15 +162,6 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
         if run.result and not run.result["released"] and not any(one.request.get("run") == run.id for one in runs):
             outcome = "is held for an admin" if run.result["gate"]["held"] else "was refused"
             warnings.append(f"run {run.id} {outcome}: {run.result['reasons'][0]}")
-    if project.rollout and project.rollout.paused:
-        warnings.append(f"the rollout of version {project.rollout.version} is paused, and later releases wait for it")
-    if (last := next(reversed(releases.listed(session, project)), None)) and last.reverted:
-        warnings.append(f"version {last.version} was rolled back to {project.version}: {last.reverted}")
-    signed_until = datetime.fromisoformat(json.loads(project.manifest)["expires_at"])
-    if project.version and signed_until - now < timedelta(days=project.settings.manifest_days / 2):
-        warnings.append(
-            f"devices take no update after {signed_until:%Y-%m-%d}, unless the sweep signs the manifest again"
-        )
     doubted = session.scalar(
         select(func.count()).where(
             Observation.project_id == project.id, Observation.state == State.PENDING, Observation.doubt.is_not(None)

@@ -26,7 +26,7 @@ def sweep(stores: Stores, wake: Callable[[Lane], None]) -> None:
             for project in session.scalars(select(Project)).all()
             if _has_aged(project, now)
             or publishing.needs_signing(project, now)
-            or rollouts.due(session, project, now)
+            or rollouts.is_due(session, project, now)
             or triage.is_due(session, project, now)
             or cleanup.is_due(session, project, now)
         ]
@@ -35,6 +35,8 @@ def sweep(stores: Stores, wake: Callable[[Lane], None]) -> None:
             _tend(stores, name)
         except Unavailable as error:  # One project's missing key must not stop the others.
             log.error("%s", error)
+        except Exception:
+            log.exception("the sweep failed on the project %s, and will try again", name)
     with stores.database.read() as session:
         waiting = session.execute(
             jobs.claimable(now).with_only_columns(Job.project_id, Job.lane).order_by(None).distinct()

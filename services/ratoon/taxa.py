@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import nomenclature
 from ratoon.batching import chunks
+from ratoon.catalogue import Catalogue, common_names
 from ratoon.errors import Invalid, NotFound
 from ratoon.tables import LookAlike, Project, Taxon, TaxonKey
 from ratoon.text import fold, plain
@@ -73,7 +74,7 @@ def _meant(session: Session, project: Project, label: str, found: Sequence[Taxon
     if numbered := NUMBERED.fullmatch(fold(label)):
         return _numbered(session, project, numbered[1], int(numbered[2]), found, by_number)
     alike = _keyed(session, project, False, [plain(label)])
-    return [taxon for taxon in alike if fold(label.replace("_", " ")) in map(fold, _common_names(taxon))]
+    return [taxon for taxon in alike if fold(label.replace("_", " ")) in map(fold, common_names(taxon))]
 
 
 def _keyed(session: Session, project: Project, exact: bool, keys: Sequence[str]) -> list[Taxon]:
@@ -100,12 +101,6 @@ def _numbered(
     return [current(session, number)] if taxon and taxon.project_id == project.id else []
 
 
-def _common_names(taxon: Taxon) -> set[str]:
-    """Each also without a remark in brackets, which in a checklist names its language."""
-    names = {*taxon.names.values(), *taxon.common_names}
-    return names | {name.partition(" (")[0] for name in names}
-
-
 def named(session: Session, project: Project, label: str, *, by_number: bool = True) -> Taxon | None:
     """None also for a common name that several taxa share."""
     return sole(meanings(session, project, label, by_number=by_number))
@@ -122,7 +117,7 @@ def find(session: Session, project: Project, label: str) -> Taxon:
 
 
 def resolve(session: Session, project: Project, label: str, *, by_number: bool = True) -> Taxon:
-    """The taxon of this name, added if it is new. Only curators and operators get here, under the project's lock."""
+    """The taxon of this name, added if it is new. The caller holds the project's lock."""
     return only(meanings(session, project, label, by_number=by_number), label) or add(session, project, label)
 
 
@@ -132,31 +127,41 @@ def only(found: Sequence[Taxon], label: str) -> Taxon | None:
     return next(iter(found), None)
 
 
-def add(session: Session, project: Project, name: str) -> Taxon:
+def add(
+    session: Session, project: Project, name: str, *, synonyms: Sequence[str] = (), is_distinct: bool = False
+) -> Taxon:
+    """Adds a taxon. `flags.spread` has to follow, which gives it the flags that reach its name."""
     if (numbered := NUMBERED.fullmatch(fold(name))) and numbered[1]:
         raise Invalid(f"no taxon of the project is {name}; import a checklist that names it first")
-    taxon = Taxon(project_id=project.id, name=name, toxicity="unknown", names={}, synonyms=[], common_names=[])
-    inherit(taxon, _keyed(session, project, True, nomenclature.wider(name)))
+    taxon = Taxon(project_id=project.id, name=name, toxicity="unknown", names={}, common_names=[])
+    taxon.synonyms = list(synonyms)
+    taxon.is_distinct = is_distinct
     session.add(taxon)
     session.flush()
     index(session, taxon)
     return taxon
 
 
-def inherit(taxon: Taxon, wider: Sequence[Taxon]) -> None:
-    """A variety is as toxic and sensitive as its species, and a species as its genus, unless marked harmless."""
-    if taxon.toxicity == "unknown" and any(one.toxicity == "toxic" for one in wider):
-        taxon.toxicity = "toxic"
-    if any(one.sensitive for one in wider):
-        taxon.sensitive = True
+def catalogue(session: Session, project: Project) -> Catalogue:
+    """The project's taxa, but for merged ones. It is loaded once in a transaction, and again when a name changes."""
+    loaded: dict[int, Catalogue] = session.info.setdefault(Catalogue, {})
+    if project.id not in loaded:
+        query = select(Taxon).where(Taxon.project_id == project.id, Taxon.merged_into.is_(None))
+        loaded[project.id] = Catalogue(session.scalars(query.order_by(Taxon.id)))
+    return loaded[project.id]
 
 
-def hand_down_flags(session: Session, project: Project) -> None:
-    every = session.scalars(select(Taxon).where(Taxon.project_id == project.id, Taxon.merged_into.is_(None))).all()
-    flagged = [one for one in every if one.sensitive or one.toxicity == "toxic"]
-    by_key = {nomenclature.key(name): one for one in flagged for name in (one.name, *one.synonyms)}
-    for taxon in every if flagged else []:
-        inherit(taxon, [by_key[key] for key in nomenclature.wider(taxon.name) if key in by_key])
+def similar(session: Session, project: Project, label: str) -> list[Taxon]:
+    """The taxa with a name that differs from the label only by diacritics, an author or a slip, toxic ones first."""
+    known = catalogue(session, project)
+    found = [known.taxa[taxon_id] for taxon_id in sorted(known.every_name.similar(label))]
+    return sorted(found, key=lambda taxon: taxon.toxicity != "toxic")
+
+
+def note_change(project: Project) -> None:
+    """Has the sweep compare what the project's models say of its taxa with what is now known."""
+    if project.version:
+        project.taxa_changed = True
 
 
 def current(session: Session, taxon_id: int) -> Taxon:
@@ -167,11 +172,13 @@ def current(session: Session, taxon_id: int) -> Taxon:
 
 def index(session: Session, taxon: Taxon) -> None:
     """Writes the keys by which it is resolved and searched for: its names, from each word on."""
+    session.info.pop(Catalogue, None)
+    note_change(session.get_one(Project, taxon.project_id))
     session.execute(delete(TaxonKey).where(TaxonKey.taxon_id == taxon.id))
     if taxon.merged_into:
         return
     exact = [taxon.name, *taxon.synonyms]
-    searched = [plain(name).split() for name in (*exact, *_common_names(taxon))]
+    searched = [plain(name).split() for name in (*exact, *common_names(taxon))]
     keys = {(True, key) for name in exact for key in (fold(name), nomenclature.key(name))}
     keys |= {(True, f"gbif:{taxon.gbif_key}")} if taxon.gbif_key else set()
     keys |= {(False, " ".join(words[start:])) for words in searched for start in range(len(words))}
@@ -196,7 +203,10 @@ def listed(session: Session, project: Project) -> dict[int, Class]:
 
 def describe(session: Session, found: Sequence[Taxon]) -> list[Class]:
     alike: dict[int, list[int]] = {taxon.id: [] for taxon in found}
-    for pair in session.scalars(select(LookAlike).where(LookAlike.taxon_id.in_(alike), LookAlike.listed)):
-        alike[pair.taxon_id].append(pair.other_id)
+    pairs = select(LookAlike.taxon_id, LookAlike.other_id).where(LookAlike.listed)
+    # A checklist can have more taxa than a statement may have parameters.
+    for chunk in chunks(list(alike), 10_000):
+        for taxon_id, other_id in session.execute(pairs.where(LookAlike.taxon_id.in_(chunk))):
+            alike[taxon_id].append(other_id)
     columns = Class.__annotations__.keys() - {"look_alikes"}
-    return [Class(**{name: getattr(one, name) for name in columns}, look_alikes=alike[one.id]) for one in found]
+    return [Class(**{name: getattr(one, name) for name in columns}, look_alikes=sorted(alike[one.id])) for one in found]

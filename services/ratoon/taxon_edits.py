@@ -1,16 +1,16 @@
-"""Changes to taxa, under the project's lock. None needs retraining: a run follows that only writes the new names."""
+"""Changes to taxa, under the project's lock. None needs retraining: `descriptions` carries each to the models."""
 
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, or_, select, update
 from sqlalchemy.orm import Session
 
-from ratoon import guards, jobs, reviews, taxa, verdicts
+from ratoon import flags, guards, jobs, releases, reviews, taxa, verdicts
 from ratoon.errors import Conflict, Invalid
-from ratoon.tables import Job, JobState, LookAlike, Observation, Project, State, Taxon
+from ratoon.tables import LookAlike, Observation, Project, State, Taxon
 from ratoon.taxa import Class
 from ratoon.text import Name, fold
 
@@ -20,8 +20,6 @@ Label = Annotated[Name, Field(pattern=r"\S")]
 Toxicity = Literal["toxic", "harmless", "unknown"]
 # From the least cautious to the most.
 TOXICITIES = ("harmless", "unknown", "toxic")
-# Edits come in bursts, and one release can carry them all.
-RUN_DELAY = timedelta(minutes=2)
 
 
 class Changes(BaseModel):
@@ -36,6 +34,14 @@ class Changes(BaseModel):
     family: Name | None = None
     gbif_key: int | None = Field(None, ge=1, lt=2**31)
     sensitive: bool | None = None
+
+
+class ToxicListReport(BaseModel):
+    """What a list of toxic names did."""
+
+    unreached: list[str] = Field(description="Names that reach no class, so no photo is named as one. Check these")
+    classes: dict[str, list[str]] = Field(description="The classes that each other name reaches")
+    added: list[str] = Field(description="Names that the project did not know, which are taxa now")
 
 
 def change(session: Session, project: Project, label: str, changes: Changes, now: datetime) -> Class:
@@ -53,7 +59,9 @@ def change(session: Session, project: Project, label: str, changes: Changes, now
     taxa.index(session, taxon)
     if changes.look_alikes is not None:
         _unpair(session, taxon)
-        pair(session, taxon, [taxa.find(session, project, name).id for name in changes.look_alikes])
+        known = taxa.catalogue(session, project)
+        for name in changes.look_alikes:
+            pair(session, taxon, flags.look_alikes(session, project, known, name, adds=False))
     follow_up(session, project, were_dangerous, now)
     return taxa.describe(session, [taxon])[0]
 
@@ -67,10 +75,12 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     new.synonyms, new.names = [*new.synonyms, old.name, *old.synonyms], old.names | new.names
     new.toxicity = max(old.toxicity, new.toxicity, key=TOXICITIES.index)
     new.sensitive |= old.sensitive
+    new.listed_as = [*new.listed_as, *old.listed_as]
     new.common_names = list(dict.fromkeys([*new.common_names, *old.common_names, *old.names.values()]))
     for name in ("genus", "family", "gbif_key"):
         setattr(new, name, getattr(new, name) or getattr(old, name))
-    pair(session, new, taxa.describe(session, [old])[0].look_alikes)
+    given = select(LookAlike.other_id).where(LookAlike.taxon_id == old.id, LookAlike.listed, ~LookAlike.inherited)
+    pair(session, new, session.scalars(given).all())
     _unpair(session, old)
     session.execute(
         update(Taxon).where(or_(Taxon.id == old.id, Taxon.merged_into == old.id)).values(merged_into=new.id)
@@ -82,29 +92,54 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     session.execute(own.where(Observation.taxon_id == old.id).values(taxon_id=new.id, revision=project.revision))
     session.execute(own.where(Observation.suggested_id == old.id).values(suggested_id=new.id))
     follow_up(session, project, were_dangerous, now)
+    if project.version:
+        # The two classes' photos are one class's now, which only a refit can learn.
+        jobs.queue_run(session, project, now, "merge")
     return taxa.describe(session, [new])[0]
 
 
-def load_toxic(session: Session, project: Project, names: Sequence[str], now: datetime) -> list[str]:
-    """Marks each as toxic, and returns those that the project did not know, which may be misspelt."""
+def load_toxic(session: Session, project: Project, names: Sequence[str], now: datetime) -> ToxicListReport:
+    """Marks as toxic all that the names reach."""
     were_dangerous = guards.dangerous(session, project)
-    unknown = [name for name in names if taxa.named(session, project, name) is None]
-    if len(unknown) == len(names):
+    known = taxa.catalogue(session, project)
+    reached = flags.mark_toxic(session, project, names)
+    if not any(reached.values()):
         raise Invalid(
             "none of these names is a taxon of the project; give one name a line, spelt as `ratoon taxon list` has it."
             " If no toxic species applies, set toxic_list=none_applies"
         )
-    for name in names:
-        taxa.resolve(session, project, name).toxicity = "toxic"
     project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
     follow_up(session, project, were_dangerous, now)
-    return unknown
+    new = [taxon for taxon in taxa.catalogue(session, project).taxa.values() if taxon.id not in known.taxa]
+    classes = classes_reached(session, project, names)
+    return ToxicListReport(
+        unreached=[name for name in reached if not classes[name]],
+        classes={name: found for name, found in classes.items() if found},
+        added=[name for taxon in new for name in taxon.listed_as[:1]],
+    )
 
 
-def pair(session: Session, taxon: Taxon, others: Sequence[int]) -> None:
+def classes_reached(session: Session, project: Project, names: Iterable[str]) -> dict[str, list[str]]:
+    """For each name of a toxic list, the toxic classes that it reaches: taxa with verified photos, or in the model."""
+    known = taxa.catalogue(session, project)
+    is_photographed = select(Observation.id).where(Observation.taxon_id == Taxon.id).exists()
+    classes = set(session.scalars(select(Taxon.id).where(Taxon.project_id == project.id, is_photographed)))
+    if project.version:
+        classes |= {taxa.current(session, taxon_id).id for taxon_id in releases.find(session, project).classes}
+    toxic = {taxon.id for taxon in known.taxa.values() if taxon.toxicity == "toxic"} & classes
+    found = {}
+    for name, meant in taxa.meanings_of(session, project, names).items():
+        reached = flags.reach(known, name).union(*(flags.reach_of_taxon(known, taxon) for taxon in meant))
+        found[name] = sorted(known.taxa[taxon_id].name for taxon_id in reached & toxic)
+    return found
+
+
+def pair(session: Session, taxon: Taxon, others: Iterable[int]) -> None:
+    """Lists the others as look-alikes of the taxon."""
     for other in set(others) - {taxon.id}:
-        for one, two in ((taxon.id, other), (other, taxon.id)):
-            session.merge(LookAlike(project_id=taxon.project_id, taxon_id=one, other_id=two, listed=True))
+        for first, second in ((taxon.id, other), (other, taxon.id)):
+            ends = {"taxon_id": first, "other_id": second}
+            session.merge(LookAlike(project_id=taxon.project_id, **ends, listed=True, inherited=False))
 
 
 def _unpair(session: Session, taxon: Taxon) -> None:
@@ -113,8 +148,8 @@ def _unpair(session: Session, taxon: Taxon) -> None:
 
 
 def follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
-    """What passed on one opinion, or on none, before its species was known to be dangerous is looked at again."""
-    taxa.hand_down_flags(session, project)
+    """Spreads the flags, and reopens what passed on one opinion or none before its species was known as dangerous."""
+    flags.spread(session, project)
     if newly := guards.dangerous(session, project) - were_dangerous:
         passed = (Observation.state == State.VERIFIED, Observation.verified_by.in_(("expert", "auto")))
         for id in guards.suspects(session, project, newly, *passed):
@@ -122,6 +157,3 @@ def follow_up(session: Session, project: Project, were_dangerous: set[int], now:
                 reviews.conclude(session, project, one, now)
             else:
                 verdicts.send_back(session, project, [id], "it was accepted before its species was marked as dangerous")
-    waiting = select(Job.id).where(Job.project_id == project.id, Job.trigger == "taxa", Job.state == JobState.QUEUED)
-    if project.version and session.scalar(waiting.limit(1)) is None:
-        jobs.queue(session, project, "run", now, "taxa").due_at = now + RUN_DELAY

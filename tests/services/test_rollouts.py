@@ -1,10 +1,12 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import update
 
 from ratoon import staging
 from ratoon.settings import Settings
 from ratoon.staging import Reports
+from ratoon.tables import Contributor
 from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
 from ratoon_edge.model import Model
@@ -38,18 +40,30 @@ def test_stages_fit_the_fleet(devices, canaries, stages):
     ],
 )
 def test_the_failure_threshold(devices, running, failed, halts):
-    assert bool(staging.why_halt(100, Reports(devices, 0, running, failed), Settings())) == halts
+    assert bool(staging.why_hold(100, Reports(devices, 0, running, failed), Settings())) == halts
 
 
-def test_a_lone_canary_can_halt_a_release():
-    assert staging.why_halt(0, Reports(30, 1, 0, 1), Settings())
+@pytest.mark.parametrize(
+    ("reports", "reverts"),
+    [
+        (Reports(30, 1, running=0, failed=1, failed_with_standing=1, failed_for_operator=1), True),
+        (Reports(30, 1, running=0, failed=1, failed_with_standing=1), False),
+        (Reports(30, 2, running=0, failed=2, failed_with_standing=2), True),
+        (Reports(30, 2, running=0, failed=25, failed_with_standing=1), False),
+        (Reports(99, 2, running=40, failed=50, running_with_standing=40, failed_with_standing=2), False),
+        (Reports(99, 2, running=90, failed=2, failed_with_standing=2), False),
+    ],
+)
+def test_a_revert_takes_two_contributors_with_standing_or_the_operators_only_canary(reports, reverts):
+    assert bool(staging.why_revert(0, reports, Settings())) == reverts
 
 
 @pytest.mark.parametrize(
     ("hours", "running", "over"), [(23, 50, False), (24, 20, True), (71, 19, False), (72, 0, True)]
 )
 def test_a_stage_needs_time_and_evidence_but_silence_cannot_stall_it(hours, running, over):
-    assert staging.is_stage_over(5, timedelta(hours=hours), Reports(1000, 0, running, 0), Settings()) == over
+    reports = Reports(1000, 0, running, 0)
+    assert staging.is_stage_over(5, timedelta(hours=hours), reports, Settings(), is_held=False) == over
 
 
 @pytest.fixture
@@ -66,7 +80,14 @@ def fleet(released, tmp_path):
     fleet.broken = broken
     fleet.tick(DAY)
     assert fleet.on_version(1) == 60
+    give_standing(released)
     return fleet
+
+
+def give_standing(released):
+    """As if an expert had upheld a label of each contributor so far."""
+    with released.stores.database.write() as session:
+        session.execute(update(Contributor).values(right=1))
 
 
 def days(released, fleet, count, version):

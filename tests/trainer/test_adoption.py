@@ -134,5 +134,6 @@ def test_a_toxic_flag_reaches_an_adopted_model_that_no_candidate_could_replace(p
     ratoon("model", "import", "plants", theirs / "uint8.tflite", "--labels", theirs / "labels.txt")
     plants.as_("admin").patch("taxa", json={"name": LABELS[1], "toxicity": "toxic"}).raise_for_status()
     plants.stores.clock = lambda: datetime.now(UTC) + timedelta(minutes=5)
-    assert plants.work()[0]["version"] == 2
+    plants.sweep()
+    assert plants.manifest()["version"] == 2
     assert Model(plants.artifact()).identify(synthetic.draw(1, 900)).toxic_warnings[0].label == LABELS[1]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, note, print_json, progress, report
+from ratoon_cli.terminal import AsJson, NewTaxa, ProjectName, note, print_json, progress, report
 from ratoon_edge.errors import PhotoError, RatoonError
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def adopt(
         Literal["-1..1", "0..1", "0..255", "imagenet"] | None,
         typer.Option(help="How a float model expects its pixels, if its metadata does not say."),
     ] = None,
+    new_taxa: NewTaxa = False,
     as_json: AsJson = False,
 ) -> None:
     """Adopt an existing classifier as version 1, which later candidates have to match."""
@@ -46,7 +47,7 @@ def adopt(
     from ratoon_trainer.execution import do_now
 
     model = model_file.read_bytes()
-    request = {"labels": label_file.read(model, labels), "normalisation": normalisation}
+    request = {"labels": label_file.read(model, labels), "normalisation": normalisation, "new_taxa": new_taxa}
 
     def queue(session: "Session", project: "Project") -> "Job":
         file = stores.models(name).put(model)
@@ -71,11 +72,13 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a release's .tflite file."""
-    from ratoon import projects, releases
+    from ratoon import projects, publishing, releases
     from ratoon.stores import Stores
 
-    with Stores() as stores, stores.database.read() as session:
-        release = releases.find(session, projects.find(session, name), version)
+    with Stores() as stores:
+        publishing.catch_up(stores, name)
+        with stores.database.read() as session:
+            release = releases.find(session, projects.find(session, name), version)
         output.write_bytes(stores.models(name).get(release.sha256))
     if as_json:
         print_json({"version": release.version, "file": str(output), "sha256": release.sha256, "size": release.size})

@@ -8,7 +8,7 @@ from ratoon_cli.commands.run import describe_result, describe_score
 from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table
 
 if TYPE_CHECKING:
-    from ratoon.status import RunRecord, Status
+    from ratoon.status import ReleaseRecord, RunRecord, Status
 
 app = typer.Typer()
 
@@ -52,17 +52,25 @@ def _print(state: "Status") -> None:
     if state.releases:
         print()
         print_table(
-            ["version", "released (UTC)", "on the holdout", "size"],
+            ["version", "released (UTC)", "on the holdout", "size", "note"],
             [
                 (
                     one.version,
                     f"{one.created_at:%Y-%m-%d %H:%M}",
                     describe_score(one.top1, one.mse),
                     f"{one.size / 1e6:.1f} MB",
+                    _note(one),
                 )
                 for one in reversed(state.releases[-SHOWN:])
             ],
         )
+
+
+def _note(release: "ReleaseRecord") -> str:
+    if release.reverted:
+        return "rolled back"
+    is_redescribed = release.weights_version != release.version
+    return f"version {release.weights_version} with new names or warnings" if is_redescribed else ""
 
 
 def _outcome(run: "RunRecord") -> str:

@@ -6,9 +6,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_table, report
+from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_list, print_table, report
 
 app = typer.Typer(help="List, describe, rename and merge taxa.", no_args_is_help=True)
+
+UNREACHED = "These toxic names reach NO class; check their spelling if you have photos of them"
 
 Label = Annotated[str, typer.Argument(metavar="TAXON", help="Its name, or a synonym.")]
 
@@ -46,7 +48,7 @@ def change(
     as_json: AsJson = False,
 ) -> None:
     """Record what is known of a taxon. An empty `--synonym ""` or `--look-alike ""` clears that list."""
-    from ratoon import projects, taxon_edits
+    from ratoon import projects, publishing, taxon_edits
     from ratoon.errors import checked
     from ratoon.stores import Stores
 
@@ -56,8 +58,10 @@ def change(
         key: list(filter(None, words)) for key, words in (("synonyms", synonym), ("look_alikes", look_alike)) if words
     }
     changes = checked(taxon_edits.Changes, {**given, **lists, "names": names, "sensitive": sensitive})
-    with Stores() as stores, stores.database.write() as session:
-        taxon = taxon_edits.change(session, projects.find(session, name, lock=True), label, changes, stores.clock())
+    with Stores() as stores:
+        with stores.database.write() as session:
+            taxon = taxon_edits.change(session, projects.find(session, name, lock=True), label, changes, stores.clock())
+        publishing.catch_up(stores, name)
     report(asdict(taxon), f"Changed {taxon.name}.", as_json)
 
 
@@ -69,11 +73,13 @@ def merge(
     as_json: AsJson = False,
 ) -> None:
     """Make two taxa one. The first one's names become synonyms."""
-    from ratoon import projects, taxon_edits
+    from ratoon import projects, publishing, taxon_edits
     from ratoon.stores import Stores
 
-    with Stores() as stores, stores.database.write() as session:
-        taxon = taxon_edits.merge(session, projects.find(session, name, lock=True), label, into, stores.clock())
+    with Stores() as stores:
+        with stores.database.write() as session:
+            taxon = taxon_edits.merge(session, projects.find(session, name, lock=True), label, into, stores.clock())
+        publishing.catch_up(stores, name)
     report(asdict(taxon), f"Merged into {taxon.name}.", as_json)
 
 
@@ -81,12 +87,20 @@ def merge(
 def toxic(
     name: ProjectName, file: Annotated[Path, typer.Argument(help="One name a line.")], as_json: AsJson = False
 ) -> None:
-    """Load the list of toxic species, without which nothing is accepted automatically."""
-    from ratoon import label_file, projects, taxon_edits
+    """Load the list of toxic species, genera and families, without which nothing is accepted automatically."""
+    from ratoon import label_file, projects, publishing, taxon_edits
     from ratoon.stores import Stores
 
     names = label_file.lines(file.read_bytes())
-    with Stores() as stores, stores.database.write() as session:
-        added = taxon_edits.load_toxic(session, projects.find(session, name, lock=True), names, stores.clock())
-    unknown = "".join(f"\n{one!r} was not in the project; check its spelling" for one in added)
-    report({"toxic": len(names), "added": added}, f"Marked {len(names)} as toxic.{unknown}", as_json)
+    with Stores() as stores:
+        with stores.database.write() as session:
+            loaded = taxon_edits.load_toxic(session, projects.find(session, name, lock=True), names, stores.clock())
+        publishing.catch_up(stores, name)
+    if as_json:
+        print_json({**loaded.model_dump(), "toxic": len(names)})
+        return
+    print_list(UNREACHED, [repr(unreached) for unreached in loaded.unreached])
+    wider = {listed: classes for listed, classes in loaded.classes.items() if classes != [listed]}
+    print_list("Taken to mean", [f"{listed!r}: {', '.join(map(repr, classes))}" for listed, classes in wider.items()])
+    marked = {marked for classes in loaded.classes.values() for marked in classes}
+    print(f"{len(loaded.classes)} of the {len(names)} names reach a class; {len(marked)} classes are toxic by them.")

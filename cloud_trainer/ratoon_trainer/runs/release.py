@@ -18,7 +18,7 @@ from ratoon.tables import Project
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.pool import Pool, Progress
 from ratoon_trainer.proposal import Proposal
-from ratoon_trainer.runs import adopt, card, doubts, provenance, snapshot
+from ratoon_trainer.runs import card, doubts, provenance, snapshot
 from ratoon_trainer.runs.assessment import ASSESSMENTS
 from ratoon_trainer.runs.snapshot import Snapshot
 from ratoon_trainer.strategies import strategy_for
@@ -42,8 +42,6 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     started = time.monotonic()
     with stores.database.read() as session:
         data = snapshot.take(session, claim.job_id)
-    if data.job.trigger == "taxa" and data.incumbent and not data.incumbent.parts:
-        return adopt.describe_again(stores, claim, data)
     attempt = None if data.obstacles else _attempt(data, data.pool(stores, progress))
 
     now = stores.clock()

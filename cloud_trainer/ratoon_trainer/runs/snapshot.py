@@ -141,7 +141,7 @@ def take(session: Session, job_id: int) -> Snapshot:
     )
     needs = readiness.shortfall(train, holdout, settings, first=incumbent is None)
     obstacles = [f"the project needs {need}" for need in needs]
-    if job.trigger in ("increment", "import", "doubt") and _already_tried(session, project, job.kind):
+    if job.trigger in ("increment", "import", "doubt", "merge") and _already_tried(session, project, job.kind):
         obstacles.append("an earlier run already had all these observations")
     handed = jobs.last_handover(session, project)
     last_deep = jobs.latest(session, project, "deep")
@@ -155,7 +155,7 @@ def take(session: Session, job_id: int) -> Snapshot:
         taxa=taxa.listed(session, project),
         classes=list(dict.fromkeys([*(incumbent.classes if incumbent else []), *ready])),
         incumbent=incumbent,
-        best=releases.find(session, project, incumbent.best_version) if incumbent else None,
+        best=releases.latest_description(session, project, incumbent.best_version) if incumbent else None,
         last_deep=Proposal(**marked) if marked else None,
         unreleased=handed.request if handed and handed.result and not handed.result["released"] else None,
         reverted={one.sha256 for one in releases.listed(session, project) if one.reverted},

@@ -38,6 +38,8 @@ def overview(caller: SignedIn, stores: WithStores, request: Request) -> Response
             caller=caller,
             state=status.status(session, project, now),
             rollout=rollouts.describe(session, project, now),
+            rollback_target=rollouts.rollback_target(session, project),
+            reinstatable=rollouts.reinstatable(session, project),
             wanted=wanted.most_wanted(session, project, SHOWN),
             flagged=[observations.record(one) for one in review_queue.flagged(session, caller, SHOWN)],
             taxa=taxa.listed(session, project),

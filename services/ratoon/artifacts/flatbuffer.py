@@ -46,6 +46,14 @@ class Editor:
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(data, np.uint8)))
         return len(self.model.buffers) - 1
 
+    def set_metadata(self, name: bytes, data: bytes) -> None:
+        """Writes a metadata entry. One that is there is overwritten, so that the rest of the file stays put."""
+        entries = list(self.model.metadata or [])
+        if existing := [entry for entry in entries if entry.name == name]:
+            self.model.buffers[existing[0].buffer] = schema.BufferT(data=np.frombuffer(data, np.uint8))
+        else:
+            self.model.metadata = [*entries, schema.MetadataT(name=name, buffer=self.buffer(data))]
+
     def tensor(
         self,
         name: str,

@@ -9,14 +9,13 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
-from ratoon import nomenclature
 from ratoon.artifacts import self_test
+from ratoon.artifacts.description import Description, describe
 from ratoon.artifacts.flatbuffer import Editor, Type
 from ratoon.taxa import Class
 from ratoon_edge.answers import Thresholds
-from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE, names_file
+from ratoon_edge.model import DESCRIPTION_FILE, FORMAT, LABELS_FILE, SELF_TEST_FILE, description_of, names_file
 from ratoon_edge.runtime import FLOAT_CENTRE
 
 ENTRY = b"TFLITE_METADATA"
@@ -33,17 +32,40 @@ DESCRIPTIONS, TENSOR_AXIS_LABELS = 1, 2
 def add_metadata(
     content: bytes, taxa: Sequence[Class], others: Mapping[int, Class], leads: Sequence[float], thresholds: Thresholds
 ) -> bytes:
-    """`taxa` are the classes, and `others` has any that those resemble."""
-    locales = sorted({locale for taxon in taxa for locale in taxon.names})
-    description = {"task": "classify", **_described(taxa, others), "locales": locales, "leads": list(leads)}
-    labels: Labels = {None: [taxon.name for taxon in taxa]}
-    labels |= {locale: [taxon.names.get(locale, taxon.name) for taxon in taxa] for locale in locales}
-    description |= {"thresholds": asdict(thresholds)}
-    return _packaged(content, "probabilities", description, labels, self_test.of_classifier(content))
+    """Makes a classifier's graph a whole model file. `taxa` are the classes, and `others` has the project's taxa."""
+    return _classifier(content, describe(taxa, others), leads, asdict(thresholds), self_test.of_classifier(content))
+
+
+def with_description(artifact: bytes, described: Description) -> bytes:
+    """The same classifier, with other names and warnings. Its weights, thresholds and self-test stay as they are."""
+    stored = description_of(artifact)
+    with zipfile.ZipFile(io.BytesIO(artifact)) as files:
+        test = files.read(SELF_TEST_FILE), stored["self_test"]
+    return _classifier(artifact, described, stored["leads"], stored["thresholds"], test)
 
 
 def add_count_metadata(content: bytes) -> bytes:
     return _packaged(content, "count", {"task": "count"}, {None: ["count"]}, self_test.of_counter(content))
+
+
+def _classifier(
+    content: bytes,
+    described: Description,
+    leads: Sequence[float],
+    thresholds: Mapping[str, float],
+    test: tuple[bytes, Mapping[str, object]],
+) -> bytes:
+    fields = {
+        "task": "classify",
+        "taxa": described.taxa,
+        "other_toxic_taxa": described.other_toxic_taxa,
+        "locales": list(described.names),
+        "leads": list(leads),
+        "thresholds": thresholds,
+    }
+    labels: Labels = {None: described.labels}
+    labels |= described.names.items()
+    return _packaged(content, "probabilities", fields, labels, test)
 
 
 def _packaged(
@@ -58,8 +80,7 @@ def _packaged(
     mean, std = (FLOAT_CENTRE, FLOAT_CENTRE) if image.type == Type.FLOAT32 else (0.0, 1.0)
     roles = [plane.name.decode() for plane in planes]
     table = _model_metadata(mean, std, roles, output, [locale for locale in labels if locale])
-    entry = schema.MetadataT(name=ENTRY, buffer=editor.buffer(_pack(table)))
-    editor.model.metadata = [*(one for one in editor.model.metadata or [] if one.name != ENTRY), entry]
+    editor.set_metadata(ENTRY, _pack(table))
     shape, dtype = [int(side) for side in image.shape], "float32" if image.type == Type.FLOAT32 else "uint8"
     inputs = [{"name": "image", "shape": shape, "dtype": dtype, "mean": mean, "std": std, "resize": "stretch"}]
     inputs += [{"name": role, "shape": [*shape[:3], 1], "dtype": "float32", "resize": "stretch"} for role in roles]
@@ -76,31 +97,6 @@ def _packaged(
             # ZipInfo's fixed date keeps the bytes repeatable.
             files.writestr(zipfile.ZipInfo(name), data)
     return file.getvalue()
-
-
-def _described(classes: Sequence[Class], others: Mapping[int, Class]) -> dict[str, Any]:
-    own = {taxon.id: taxon for taxon in classes}
-    toxic = {taxon.id: taxon for taxon in (*others.values(), *classes) if taxon.toxicity == "toxic"}
-
-    named = {taxon.genus or nomenclature.genus(taxon.name) for taxon in (*others.values(), *classes)}
-
-    def entry(taxon: Class, **more: object) -> dict[str, object]:
-        # Not every epithet looks Latin, but a genus that another taxon has is one.
-        first = taxon.name.replace("_", " ").partition(" ")[0]
-        known = {"genus": taxon.genus or (first if first in named else None), "family": taxon.family, **more}
-        given = {name: value for name, value in known.items() if value}
-        return {"id": taxon.id, "name": taxon.name, "toxicity": taxon.toxicity, **given}
-
-    # A toxic species that the model was never taught is just the one that it takes for a look-alike.
-    alike = {other for taxon in classes for other in taxon.look_alikes}
-    genera = {entry(taxon).get("genus") for taxon in classes} - {None}
-    untaught = [one for one in toxic.values() if one.id not in own]
-    return {
-        "taxa": [entry(one, resembles=sorted(toxic.keys() & one.look_alikes)) for one in classes],
-        "other_toxic_taxa": [
-            entry(one, names=one.names) for one in untaught if one.id in alike or entry(one).get("genus") in genera
-        ],
-    }
 
 
 def _model_metadata(mean: float, std: float, modalities: list[str], output: str, locales: list[str]) -> Table:

@@ -4,15 +4,17 @@ An import adds to a taxon. It never renames one that has a name, nor takes back 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 
 from sqlalchemy.orm import Session
 
-from ratoon import nomenclature, taxa
-from ratoon.errors import Invalid
+from ratoon import guards, nomenclature, taxa, taxon_edits
+from ratoon.errors import Invalid, checked
 from ratoon.importing.entries import Naming
 from ratoon.tables import Project, Taxon
 from ratoon.text import fold
+from ratoon_edge import answers
 
 # A class that is named by a smaller number than this is just numbered, and not named by its GBIF key.
 LEAST_SPECIES_KEY = 100_000
@@ -26,6 +28,25 @@ def shared_names(namings: Iterable[Naming]) -> set[str]:
         for name in (naming.name, *naming.synonyms, *common, f"gbif:{naming.gbif_key}"):
             bearers[nomenclature.key(name)].add(nomenclature.key(naming.name))
     return {name for name, names in bearers.items() if len(names) > 1}
+
+
+def similar_labels(session: Session, project: Project, namings: Collection[Naming]) -> dict[str, str]:
+    """The source's bare labels that are nearly, but not quite, the name of a taxon, each with that name.
+
+    A source that has both spellings tells them apart itself. That is believed unless a warning hangs on it.
+    """
+    meant = taxa.meanings_of(session, project, (naming.name for naming in namings), by_number=False)
+    unknown = [naming.name for naming in namings if not meant[naming.name] and naming == Naming(name=naming.name)]
+    if not unknown:
+        return {}
+    risky = guards.dangerous(session, project)
+    in_source = {taxon for found in meant.values() for taxon in found if taxon.id not in risky and not taxon.sensitive}
+    return {
+        label: taxon.name
+        for label in unknown
+        for taxon in reversed(taxa.similar(session, project, label))
+        if taxon not in in_source
+    }
 
 
 def unshared(naming: Naming, shared: set[str]) -> Naming:
@@ -92,6 +113,31 @@ def describe(session: Session, project: Project, taxon: Taxon, naming: Naming) -
         taxon.toxicity = naming.toxicity or taxon.toxicity
     taxon.sensitive = taxon.sensitive or bool(naming.sensitive)
     taxa.index(session, taxon)
+
+
+def take_from_model(
+    session: Session, project: Project, classes: Sequence[Taxon], described: Sequence[answers.Taxon], now: datetime
+) -> None:
+    """Adds what one of Ratoon's model files says of its taxa. `described` starts with those of `classes`."""
+    untaught = [taxa.resolve(session, project, other.name, by_number=False) for other in described[len(classes) :]]
+    by_id = {entry.id: taxon for entry, taxon in zip(described, [*classes, *untaught], strict=True)}
+    for entry in described:
+        taxon = by_id[entry.id]
+        fields = {
+            "name": taxon.name,
+            "genus": entry.genus,
+            "family": entry.family,
+            "toxicity": entry.toxicity,
+            # A class with no name in some language has its label there.
+            "common_names": [(locale, name) for locale, name in entry.names.items() if name != entry.name],
+        }
+        describe(session, project, taxon, checked(Naming, fields))
+        taxon_edits.pair(session, taxon, [by_id[toxic_id].id for toxic_id in entry.resembles])
+    for entry in described[: len(classes)]:
+        if entry.merged_into:
+            successor = taxa.resolve(session, project, entry.name, by_number=False)
+            if successor is not by_id[entry.id]:
+                taxon_edits.merge(session, project, f"taxon:{by_id[entry.id].id}", f"taxon:{successor.id}", now)
 
 
 def _goes_by(taxon: Taxon, name: str) -> bool:

@@ -12,7 +12,7 @@ from datetime import timedelta
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
-from ratoon import guards, increments, ingest, jobs, projects, readiness, taxon_edits
+from ratoon import flags, guards, increments, ingest, jobs, projects, publishing, readiness, taxon_edits
 from ratoon.batching import ahead, chunks
 from ratoon.errors import Invalid
 from ratoon.importing import checklist, rehearsal
@@ -48,6 +48,8 @@ class Options:
     dry_run: bool = False
     # Requests a second to each host.
     rate: float = 2.0
+    # The operator's word that labels which are nearly known names are other plants.
+    new_taxa: bool = False
 
 
 def run(
@@ -68,7 +70,9 @@ def run(
             namings.add(item.taxon)
     if not total:
         raise Invalid("there is nothing to import: no photo, and no row below a header")
-    recorder = Recorder(checklist.shared_names(namings), options.unverified)
+    with stores.database.read() as session:
+        similar = checklist.similar_labels(session, project, namings)
+    recorder = Recorder(checklist.shared_names(namings), similar, options.unverified, options.new_taxa)
     recorder.report.columns, recorder.report.ignored_columns = source.titles, source.ignored
 
     with ExitStack() as stack:
@@ -93,6 +97,8 @@ def run(
             _record(stores, name, recorder, batch, options)
             show("checking" if options.dry_run else "importing", done := done + len(batch), total)
         _finish(stores, name, recorder, options)
+    if not options.dry_run:
+        publishing.catch_up(stores, name)
     return recorder.report
 
 
@@ -128,12 +134,14 @@ def _record(stores: Stores, name: str, recorder: Recorder, batch: list[Prepared]
             entry.taxon and (entry.taxon.toxicity or entry.taxon.sensitive) for entry, _ in photos
         )
         were_dangerous = guards.dangerous(session, project) if is_flagging else None
-        for row in rows:
-            recorder.taxon(session, project, row)
+        added_before = recorder.added_taxa
+        recorder.taxa(session, project, rows)
         recorder.photos(session, project, photos, now)
         # In the same transaction as the flags, or an import that was cut off would never catch up on it.
         if were_dangerous is not None and not options.dry_run:
             taxon_edits.follow_up(session, project, were_dangerous, now)
+        elif were_dangerous is not None or recorder.added_taxa > added_before:
+            flags.spread(session, project)
 
 
 def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> None:
@@ -144,14 +152,17 @@ def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> 
             recorder.pair_look_alikes(session, project)
             if not options.dry_run:
                 taxon_edits.follow_up(session, project, were_dangerous, now)
-        if recorder.has_toxic and not recorder.report.skipped and _marks_a_class(session, project):
+        if recorder.toxic_names and not recorder.report.skipped and _marks_a_class(session, project):
             project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
         # Sealed once, at the end, so that no run starts on the first few classes alone.
         is_queued = increments.advance(session, project, now)
         if recorder.report.imported and not (is_queued or project.version or readiness.needs(session, project)):
             jobs.queue_run(session, project, now, "import").due_at = now + FIRST_RUN_DELAY
     with stores.database.read() as session:
-        recorder.report.conclude(session, projects.find(session, name), recorder.unmatched)
+        project = projects.find(session, name)
+        recorder.report.conclude(session, project, recorder.unmatched)
+        reached = taxon_edits.classes_reached(session, project, recorder.toxic_names)
+        recorder.report.unreached = [toxic for toxic in dict.fromkeys(recorder.toxic_names) if not reached[toxic]]
 
 
 def _marks_a_class(session: Session, project: Project) -> bool:

@@ -1,13 +1,13 @@
 """Writes an import's taxa and observations, a batch in each transaction, and keeps its report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import contributors, ingest, splits, taxa, taxon_edits, verdicts
+from ratoon import contributors, flags, ingest, splits, taxa, taxon_edits, verdicts
 from ratoon.errors import Invalid
 from ratoon.importing import checklist
 from ratoon.importing.entries import Entry, Listed, Naming, Skipped
@@ -23,24 +23,42 @@ CONTESTED = ("doubt", "disputed", "second_opinion")
 class Recorder:
     """Callers hold the project's lock."""
 
-    def __init__(self, shared_names: set[str], unverified: bool) -> None:
+    def __init__(self, shared_names: set[str], similar: Mapping[str, str], unverified: bool, new_taxa: bool) -> None:
+        """`similar` has the labels that are nearly a known name, which only `new_taxa` lets become taxa."""
         self.report, self.unmatched = Report(), Counter[str]()
-        # Whether a checklist's row has marked a species as toxic.
-        self.has_toxic = False
+        # What a checklist's rows have marked as toxic.
+        self.toxic_names: list[str] = []
+        self.added_taxa = 0
         self._shared, self._unverified = shared_names, unverified
+        self._similar, self._new_taxa = similar, new_taxa
         self._ids: dict[Naming, int] = {}
         self._pairs: list[tuple[str, int, str]] = []
 
-    def taxon(self, session: Session, project: Project, row: Listed) -> None:
-        try:
-            found = checklist.candidates(session, project, row.taxon, self._shared)
-            found = found or checklist.annotated(session, project, row.taxon)
-            checklist.check(found, row.taxon)
-            self._take(session, project, row.where, row.taxon, next(iter(found), None))
+    def taxa(self, session: Session, project: Project, rows: Sequence[Listed]) -> None:
+        """Takes rows of a checklist."""
+        toxic = []
+        for row in rows:
+            try:
+                # A row that says no more than `toxic` is a line of a toxic list, and may well name a whole genus.
+                if row.taxon != Naming(name=row.taxon.name, toxicity="toxic"):
+                    self._taxon(session, project, row)
+            except Invalid as error:
+                self.report.skipped.append(Skipped(row.where, str(error)))
+                continue
             self.report.taxa += 1
-            self.has_toxic |= row.taxon.toxicity == "toxic"
-        except Invalid as error:
-            self.report.skipped.append(Skipped(row.where, str(error)))
+            if row.taxon.toxicity == "toxic":
+                toxic.append(row.taxon.name)
+        if toxic:
+            flags.mark_toxic(session, project, toxic)
+            self.toxic_names += toxic
+
+    def _taxon(self, session: Session, project: Project, row: Listed) -> None:
+        found = checklist.candidates(session, project, row.taxon, self._shared)
+        found = found or checklist.annotated(session, project, row.taxon)
+        checklist.check(found, row.taxon)
+        taxon = self._take(session, project, row.where, row.taxon, next(iter(found), None))
+        # Two rows of a checklist are two plants, however alike their names are.
+        taxon.is_distinct = taxon.is_distinct or not found
 
     def photos(
         self, session: Session, project: Project, batch: Sequence[tuple[Entry, StoredPhoto]], now: datetime
@@ -49,6 +67,8 @@ class Recorder:
         stored = session.scalars(own.where(Observation.sha256.in_([photo.sha256 for _, photo in batch])))
         known, arrivals = {one.sha256: one for one in stored}, []
         for entry, photo in batch:
+            if entry.taxon and self._awaits_confirmation(entry):
+                self.report.similar[entry.taxon.name] = self._similar[entry.taxon.name]
             try:
                 if earlier := known.get(photo.sha256):
                     self._again(session, project, entry, earlier, now)
@@ -64,15 +84,22 @@ class Recorder:
 
     def pair_look_alikes(self, session: Session, project: Project) -> None:
         """Last, since a row may name a taxon that a later row describes."""
+        known = taxa.catalogue(session, project)
         for where, taxon_id, name in self._pairs:
             try:
-                other = self._resolved(session, project, where, Naming(name=name))
-                taxon_edits.pair(session, taxa.current(session, taxon_id), [other.id])
+                others = flags.look_alikes(session, project, known, name, adds=True)
+                taxon_edits.pair(session, taxa.current(session, taxon_id), others)
             except Invalid as error:
                 self.report.skipped.append(Skipped(where, f"its look-alike is left out: {error}"))
+        # A look-alike that the project did not know may be misspelt.
+        added = taxa.catalogue(session, project).taxa
+        self.unmatched.update({added[taxon_id].name: 0 for taxon_id in added.keys() - known.taxa.keys()})
 
     def is_verified(self, entry: Entry) -> bool:
-        return entry.details.verified and not self._unverified
+        return entry.details.verified and not self._unverified and not self._awaits_confirmation(entry)
+
+    def _awaits_confirmation(self, entry: Entry) -> bool:
+        return bool(entry.taxon and entry.taxon.name in self._similar and not self._new_taxa)
 
     def _new(self, session: Session, project: Project, entry: Entry, photo: StoredPhoto, now: datetime) -> Observation:
         entry.details.check_time(now)
@@ -145,7 +172,8 @@ class Recorder:
 
     def _take(self, session: Session, project: Project, where: str, naming: Naming, taxon: Taxon | None) -> Taxon:
         if taxon is None:
-            taxon = taxa.add(session, project, naming.name)
+            taxon = taxa.add(session, project, naming.name, is_distinct=naming.name in self._similar)
+            self.added_taxa += 1
             self.unmatched[taxon.name] += 0
         if naming != Naming(name=naming.name):
             checklist.describe(session, project, taxon, checklist.unshared(naming, self._shared))

@@ -6,10 +6,12 @@ from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import (
+    JSON,
     BigInteger,
     ForeignKey,
     Index,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -41,6 +43,8 @@ class Rollout:
     later: list[int]
     since: str
     paused: bool = False
+    # An admin has resumed it, so the failures that strangers report no longer hold it.
+    overruled: bool = False
 
 
 class Project(Base):
@@ -70,6 +74,8 @@ class Project(Base):
     # What to go back to, should the stable release fail on devices.
     fallback_version: Mapped[int] = mapped_column(default=0)
     stored_rollout: Mapped[dict[str, Any] | None]
+    # Set while the models in the manifest may lack a change to the taxa.
+    taxa_changed: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     manifest: Mapped[bytes]
     signed_manifest: Mapped[str | None]
@@ -126,13 +132,18 @@ class Job(OfProject, Base):
 
 
 class Release(OfProject, Base):
+    """One file that devices may be offered. Releases that differ only in what they say of taxa share their weights."""
+
     __tablename__ = "releases"
     __table_args__ = (UniqueConstraint("project_id", "version"),)
 
     version: Mapped[int]
-    # The incumbent that it was gated against; 0 for the first.
+    # The release that brought these weights. It is this one, unless this only gave them new names and warnings.
+    weights_version: Mapped[int]
+    # The release that it was gated against, or describes anew; 0 for the first.
     parent: Mapped[int]
-    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    # The job that made the weights.
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
     created_at: Mapped[datetime]
     sha256: Mapped[str]
     size: Mapped[int]
@@ -149,6 +160,9 @@ class Release(OfProject, Base):
     provenance: Mapped[str]
     card: Mapped[str]
     patched: Mapped[bool]
+    # The hash of what its file says of taxa, and the `[class, toxic taxon]` warnings in that. Unset until it is read.
+    description: Mapped[str | None]
+    warnings: Mapped[list[list[int]] | None] = mapped_column(JSON(none_as_null=True))
     # Why it was rolled back, if it was.
     reverted: Mapped[str | None]
 

@@ -4,6 +4,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     String,
+    false,
 )
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -26,6 +27,10 @@ class Taxon(OfProject, Base):
     toxicity: Mapped[str]
     sensitive: Mapped[bool] = mapped_column(default=False)
     merged_into: Mapped[int | None] = mapped_column(ForeignKey("taxa.id"))
+    # The entries of toxic lists that reached it, such as `Datura spp.`. They reach later taxa too.
+    listed_as: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    # A person or a checklist has said that it is not the taxon whose name it nearly has.
+    is_distinct: Mapped[bool] = mapped_column(default=False, server_default=false())
 
 
 class TaxonKey(Base):
@@ -41,7 +46,7 @@ class TaxonKey(Base):
 
 
 class LookAlike(Base):
-    """Kept in both directions. A pair is listed by an operator, or else found to be often confused."""
+    """A pair that an operator listed, or else that is often confused. Either kind is kept in both directions."""
 
     __tablename__ = "look_alikes"
 
@@ -49,3 +54,5 @@ class LookAlike(Base):
     other_id: Mapped[int] = mapped_column(ForeignKey("taxa.id"), primary_key=True)
     listed: Mapped[bool] = mapped_column(primary_key=True)
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"))
+    # Not given by anyone, but worked out by `flags.spread`, and only towards the toxic taxon.
+    inherited: Mapped[bool] = mapped_column(default=False, server_default=false())

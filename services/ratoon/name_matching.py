@@ -1,0 +1,182 @@
+"""Compares plant names loosely, as people write them in lists and labels. Everything here is pure.
+
+`nomenclature.key` decides that two names are one class, so it matches only when it is sure. These comparisons
+decide where a warning goes and when to ask a person, so they match when in doubt.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from ratoon import nomenclature
+from ratoon.text import fold, plain
+
+# A name needs this many letters before one wrong letter is likelier a slip than another word, and this many for two.
+ONE_SLIP_LETTERS = 6
+TWO_SLIPS_LETTERS = 16
+
+LIST_MARKER = re.compile(r"^\W*(\d+[.)]\s+)?((all|genus|family)\s+)?", re.IGNORECASE)
+SUBGENUS = re.compile(r"^([A-Z][a-z]+) \([A-Z][a-z]+\)(?= [a-z]{3})")
+SEPARATOR = re.compile(r"[,;:|/=()\[\]]| [-\N{EN DASH}\N{EM DASH}] | or ")
+ANY_SPECIES = frozenset({"sp", "spp", "spec", "species"})
+HEDGES = frozenset({"cf", "aff", "agg", "s l", "s s", "sensu", "lato", "stricto", "complex"})
+RANKS = frozenset(map(plain, nomenclature.RANKS)) | {"cv"}
+# Botanists often get an epithet's gender wrong, as in `Solanum nigra` for `Solanum nigrum`.
+GENDER = re.compile(r"(?<=[a-z]{3})(us|um)$")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """The forms in which one name is compared."""
+
+    # The name without an authorship that is beyond doubt, and without case, diacritics or punctuation.
+    whole: str
+    # The same, also without anything that could be an author, a remark or `spp.`.
+    stem: str
+    # The stem with its diacritics.
+    accented_stem: str
+    # What stands in brackets or after a separator, which may be another name for it.
+    asides: tuple[str, ...]
+
+
+@lru_cache(maxsize=200_000)
+def spelling(name: str) -> Spelling:
+    """Takes a name apart. The stem of `Ricinus communis L. (castor bean)` is `ricinus communis`."""
+    text = SUBGENUS.sub(r"\1", LIST_MARKER.sub("", name))
+    main, *asides = [part.strip() for part in SEPARATOR.split(text) if plain(part)] or [name]
+    stem = " ".join(_stem_words(main))
+    return Spelling(plain(nomenclature.key(name)), plain(stem), fold(stem), tuple(asides))
+
+
+def listed_names(entry: str) -> tuple[str, list[str]]:
+    """The name and the synonyms for a taxon that a list's entry adds.
+
+    The name is as written. In a list of species, what follows a binomial is an author or a remark, so the binomial
+    alone is a synonym.
+    """
+    name = LIST_MARKER.sub("", entry).strip("\"' ,;") or entry
+    binomial = " ".join(name.split()[:2])
+    is_binomial = binomial == binomial.capitalize() and fold(binomial) == spelling(name).accented_stem
+    return name, [binomial] if is_binomial and nomenclature.key(binomial) != nomenclature.key(name) else []
+
+
+def _stem_words(name: str) -> list[str]:
+    first, *rest = nomenclature.words(name) or [name]
+    rest = [word for word in rest if plain(word) not in HEDGES]
+    if not rest:
+        return [first]
+    # `Carex sp. 2` is one species that has no name yet, and not the whole genus.
+    is_numbered = any(character.isdigit() for word in rest[1:2] for character in word)
+    if (plain(rest[0]) in ANY_SPECIES and not is_numbered) or rest == ["ssp."]:
+        return [first]
+    below_species = [word for rank, word in pairwise(rest[1:]) if plain(rank) in RANKS and word.islower()]
+    if below_species:
+        return [first, rest[0], below_species[0]]
+    words = [first, *rest]
+    without_author = words[: len(nomenclature.key(" ".join(words)).split())]
+    is_capitalised = any(word[0].isupper() and len(word) > 1 for word in rest[1:2])
+    may_have_author = first.istitle() and rest[0].islower() and (first + rest[0]).isascii() and is_capitalised
+    is_binomial = may_have_author or nomenclature.genus(f"{first.title()} {rest[0].lower()}")
+    return without_author[:2] if is_binomial else without_author
+
+
+def is_slip(first: str, second: str) -> bool:
+    """Whether two plain names differ by no more than spacing, an epithet's gender or a slip of the pen."""
+    first_letters, second_letters = _letters(first), _letters(second)
+    if first_letters == second_letters:
+        return True
+    if _counters(first) != _counters(second):
+        return False
+    shorter = min(len(first_letters), len(second_letters))
+    allowed = 2 if shorter >= TWO_SLIPS_LETTERS else 1 if shorter >= ONE_SLIP_LETTERS else 0
+    as_written = OSA.distance(first.replace(" ", ""), second.replace(" ", ""))
+    return min(as_written, OSA.distance(first_letters, second_letters)) <= allowed
+
+
+def _letters(name: str) -> str:
+    return (GENDER.sub("a", name) if " " in name else name).replace(" ", "")
+
+
+def _counters(name: str) -> list[str]:
+    """The numbers and lone letters that tell `plot 1` from `plot 2`, and `virus X` from `virus Y`."""
+    return re.findall(r"\d+|\b\w$", name)
+
+
+class NameIndex:
+    """Finds, by name, the ids of the taxa that it was given."""
+
+    def __init__(self, names: Iterable[tuple[int, str]]) -> None:
+        self._by_accented_stem = defaultdict[str, set[int]](set)
+        self._by_stem = defaultdict[str, set[int]](set)
+        self._by_whole = defaultdict[str, set[int]](set)
+        self._by_aside = defaultdict[str, set[int]](set)
+        self._by_start = defaultdict[str, set[int]](set)
+        for taxon_id, name in names:
+            forms = spelling(name)
+            self._by_accented_stem[forms.accented_stem].add(taxon_id)
+            self._by_stem[forms.stem].add(taxon_id)
+            self._by_whole[forms.whole].add(taxon_id)
+            for aside in forms.asides:
+                self._by_aside[spelling(aside).stem].add(taxon_id)
+            for start in {*_starts(forms.stem), *_starts(forms.whole), *_abbreviated(forms.stem)} - {forms.stem}:
+                self._by_start[start].add(taxon_id)
+        self._stems = list(self._by_stem)
+        self._wholes = list(self._by_whole)
+
+    def same(self, name: str) -> set[int]:
+        """The taxa that have this name, but for an author, a remark or `spp.` on either side."""
+        forms = spelling(name)
+        found = _union(self._by_accented_stem, [forms.accented_stem]) | _union(self._by_aside, [forms.stem])
+        return found | _union(self._by_whole, (spelling(aside).stem for aside in forms.asides))
+
+    def narrower(self, name: str) -> set[int]:
+        """The taxa whose names start with this one: the species of a genus, or the varieties of a species."""
+        forms = spelling(name)
+        groups = [aside for aside in forms.asides if _looks_scientific(aside)]
+        return _union(self._by_start, [forms.stem, *(spelling(group).stem for group in groups)])
+
+    def wider(self, name: str) -> set[int]:
+        """The taxa whose names this one starts with."""
+        return _union(self._by_stem, _starts(spelling(name).stem))
+
+    def misspelt(self, name: str) -> set[int]:
+        """The taxa whose stem is this one's, but for diacritics or a slip."""
+        return _union(self._by_stem, _slips(spelling(name).stem, self._stems))
+
+    def similar(self, label: str) -> set[int]:
+        """The taxa that a label may be another spelling of. Two names that each have their own remark are not."""
+        forms = spelling(label)
+        wholes = [*_slips(forms.whole, self._wholes), *_slips(forms.stem, self._wholes)]
+        return _union(self._by_whole, wholes) | _union(self._by_stem, _slips(forms.whole, self._stems))
+
+
+def _union(index: dict[str, set[int]], keys: Iterable[str]) -> set[int]:
+    return {taxon_id for key in keys if key for taxon_id in index.get(key, ())}
+
+
+def _slips(name: str, known: Sequence[str]) -> list[str]:
+    # Two slips and a gender come to four edits. This search is in C, and leaves few names for the exact rule.
+    close = process.extract(name, known, scorer=OSA.distance, score_cutoff=4, limit=None)
+    return [other for other, _, _ in close if is_slip(name, other)]
+
+
+def _starts(name: str) -> list[str]:
+    words = name.split()
+    return [" ".join(words[:length]) for length in range(1, len(words))]
+
+
+def _abbreviated(stem: str) -> list[str]:
+    """A binomial as lists shorten it: `d metel`."""
+    words = stem.split()
+    return [f"{words[0][0]} {words[1]}"] if len(words) > 1 and words[1].isalpha() else []
+
+
+def _looks_scientific(name: str) -> bool:
+    words = name.split()
+    return len(words) > 1 and bool(nomenclature.genus(name) or plain(words[1]) in ANY_SPECIES)
