@@ -188,6 +188,7 @@ def test_status_keeps_saying_that_a_warning_is_stuck_while_the_key_is_missing(re
     assert f"do not yet warn of {SECOND}" in released.status().warnings[0]
     shutil.move(tmp_path / "keys", keys)
     released.sweep()
+    released.work()
     assert (released.status().warnings, warned(offered(released)[2])) == ([], {SECOND: {SECOND}})
 
 
