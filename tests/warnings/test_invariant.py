@@ -80,6 +80,7 @@ class History:
 
     def override(self):
         """Lets a candidate out that was described before the steps since its refusal."""
+        self.project.work()
         if not self.refused_run:
             self.refuse()
             self.mark()
@@ -89,6 +90,7 @@ class History:
 
     def stage(self):
         """A canary has been seen, so what is released stays in a rollout, or waits for one."""
+        self.project.work()
         self.refuse()
         self.override()
 
