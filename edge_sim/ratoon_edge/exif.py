@@ -1,21 +1,23 @@
 """Where and when a photo was taken, by its own tags. A tag that makes no sense is as good as absent."""
 
-import io
 from datetime import datetime
 from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags
 
-from ratoon_edge.photo import FORMATS
+from ratoon_edge.errors import PhotoError
+from ratoon_edge.photo import opened
 
 GPS, Tag = ExifTags.GPS, ExifTags.Base
 
 
 def place_and_time(photo: bytes) -> tuple[tuple[float, float] | None, datetime | None]:
     try:
-        exif = Image.open(io.BytesIO(photo), formats=FORMATS).getexif()
-        position, details = exif.get_ifd(ExifTags.IFD.GPSInfo), exif.get_ifd(ExifTags.IFD.Exif)
-    except Exception:  # Parsers raise many types for damaged input.
+        # A PNG's tags may follow its pixels, which Pillow then decodes to reach them.
+        with opened(photo, 1) as image:
+            exif = image.getexif()
+            position, details = exif.get_ifd(ExifTags.IFD.GPSInfo), exif.get_ifd(ExifTags.IFD.Exif)
+    except PhotoError:
         return None, None
     return _place(position), _time(details)
 

@@ -1,6 +1,8 @@
 """Depth and thermal pictures: one channel of readings, in any unit, that never passes through 8 bits."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,45 +14,53 @@ from ratoon_edge.errors import PhotoError
 
 FORMATS = ("PNG", "TIFF")
 MAX_PIXELS = 25_000_000
+# The peak memory for each pixel, while readings are scaled in floating point.
+WORKING_BYTES = 26
 # A few dead or hot pixels must not set the scale.
 LOW, HIGH = 0.1, 99.9
 
 
-def values(content: bytes, role: str) -> NDArray[Any]:
-    """The upright readings, in the file's own number type."""
+@contextmanager
+def values(content: bytes, role: str) -> Iterator[NDArray[Any]]:
+    """The upright readings, in the file's own number type, with memory set aside to work on them in the block."""
     try:
-        image = photo.upright(content, MAX_PIXELS, FORMATS, MAX_PIXELS)
+        with photo.upright(content, photo.MAX_SIDE, FORMATS, MAX_PIXELS, WORKING_BYTES) as image:
+            mode = image.mode
+            if mode in ("L", "F") or mode.startswith("I"):
+                readings = np.asarray(image)
+                image.close()
+                yield readings.astype(readings.dtype.newbyteorder("="), copy=False)
+                return
     except PhotoError as error:
         raise type(error)(f"{role}: {error}") from error
-    if image.mode not in ("L", "F") and not image.mode.startswith("I"):
-        raise PhotoError(
-            f"{role} is a colour picture ({image.mode}); export the camera's raw values, as a 16-bit grey PNG or TIFF"
-        )
-    readings = np.asarray(image)
-    return readings.astype(readings.dtype.newbyteorder("="), copy=False)
+    raise PhotoError(
+        f"{role} is a colour picture ({mode}); export the camera's raw values, as a 16-bit grey PNG or TIFF"
+    )
 
 
 def decode(content: bytes, role: str, width: int, height: int) -> NDArray[np.float32]:
     """From -1 to 1, about the picture's own median. So units, the camera's distance and the weather do not matter."""
-    return _scaled(values(content, role), role, (width, height))
+    with values(content, role) as readings:
+        return _scaled(readings, role, (width, height))
 
 
 def untagged(content: bytes, role: str) -> tuple[bytes, str]:
     """The same readings with none of the file's tags, and the new file's extension."""
-    readings, file = values(content, role), io.BytesIO()
-    if readings.dtype.kind == "u" and readings.itemsize <= 2:
-        Image.fromarray(readings).save(file, "PNG", compress_level=3)
-        return file.getvalue(), "png"
-    Image.fromarray(readings).save(file, "TIFF", compression="tiff_adobe_deflate")
+    file = io.BytesIO()
+    with values(content, role) as readings:
+        if readings.dtype.kind == "u" and readings.itemsize <= 2:
+            Image.fromarray(readings).save(file, "PNG", compress_level=3)
+            return file.getvalue(), "png"
+        Image.fromarray(readings).save(file, "TIFF", compression="tiff_adobe_deflate")
     return file.getvalue(), "tiff"
 
 
 def preview(content: bytes, role: str, longest_side: int) -> bytes:
     """A JPEG in false colour, for a curator: what is near, or warm, is bright."""
-    readings = values(content, role)
-    share = min(longest_side / max(readings.shape), 1)
-    height, width = (max(round(share * side), 1) for side in readings.shape)
-    plane = _scaled(readings, role, (width, height)) * (-1 if role == "depth" else 1)
+    with values(content, role) as readings:
+        share = min(longest_side / max(readings.shape), 1)
+        height, width = (max(round(share * side), 1) for side in readings.shape)
+        plane = _scaled(readings, role, (width, height)) * (-1 if role == "depth" else 1)
     grey = Image.fromarray(((plane - plane.min()) / (np.ptp(plane) or 1) * 255).astype(np.uint8))
     ImageOps.colorize(grey, "#10052e", "#fcf6b4", "#c23c52").save(file := io.BytesIO(), "JPEG", quality=90)
     return file.getvalue()

@@ -70,11 +70,21 @@ def decode(content: bytes, width: int, height: int, modalities: Sequence[str] = 
     return np.dstack([pixels, *planes]) if planes else pixels
 
 
+def check_whole(content: bytes) -> None:
+    """Raises PhotoError unless each of the pictures decodes, at whatever size a model may ask for."""
+    parts = unpack(content)
+    photo.check_whole(parts.pop(IMAGE))
+    for role, part in parts.items():
+        measurements.decode(part, role, 1, 1)
+
+
 def check_alignment(parts: Mapping[str, bytes]) -> None:
     """Each is stretched to one size, so resolutions may differ; but one that lies on its side cannot line up."""
     for role in (role for role in MODALITIES if role in parts):
-        height, width = measurements.values(parts[role], role).shape
-        seen = photo.upright(parts[IMAGE], 1)
-        if min(ratios := (width / height, seen.width / seen.height)) < 0.9 and max(ratios) > 1.1:
+        with measurements.values(parts[role], role) as readings:
+            height, width = readings.shape
+        with photo.upright(parts[IMAGE], 1) as seen:
+            ratios = (width / height, seen.width / seen.height)
+        if min(ratios) < 0.9 and max(ratios) > 1.1:
             shapes = ["landscape" if ratio > 1 else "portrait" for ratio in ratios]
             raise PhotoError(f"{role} is {shapes[0]} and the upright photo {shapes[1]}; turn it so that they line up")
