@@ -1,4 +1,6 @@
 import csv
+import io
+import zipfile
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ratoon import formulas, positions
+from ratoon.exporting import exporter
 from ratoon.exporting.pictures import untagged
 from ratoon_edge.photo import decode
 from ratoon_sim import synthetic
@@ -53,7 +56,7 @@ def described(plants):
         [names.get(one.taxon_id, one.proposed_label), one.creator, *(getattr(one, n) for n in KEPT)] for one in found
     ]
     pixels = [decode(plants.stores.photos(plants.name).get(one.sha256), 160, 160).tobytes() for one in found]
-    return taxa, groups, rows, pixels
+    return sorted(taxa, key=lambda taxon: taxon["name"]), groups, rows, pixels
 
 
 @pytest.mark.parametrize(("output", "form"), [("out", "folders"), ("out.zip", "folders"), ("out.zip", "dwca")])
@@ -109,10 +112,76 @@ def test_whatever_was_ever_called_a_sensitive_taxon_has_its_position_obscured(pl
         plants.review(one, label="mint")
     assert ratoon_json("export", "plants", "-o", tmp_path / "out")["obscured"] == 4
     with (tmp_path / "out/observations.csv").open() as file:
-        assert [row["latitude"] for row in csv.DictReader(file)] == ["", *["10.7"] * 4, "10.7625"]
+        assert sorted(row["latitude"] for row in csv.DictReader(file)) == ["", *["10.7"] * 4, "10.7625"]
     copy = Plants(plants.stores, plants.root, "copy").create()
     copy.import_folder(tmp_path / "out")
-    assert [one.latitude for one in copy.observations()] == [None] * 5 + [10.7625]
+    assert [one.latitude for one in copy.observations()] == [10.7625] + [None] * 5
+
+
+@pytest.fixture
+def walk(plants, tmp_path):
+    """Two walkers each photograph a rare plant and, a minute later, a common one. Some rare ones have no position."""
+    photos = {f"{n}.jpg": encode(picture(synthetic.draw(n % 2, n)).resize((1200, 900)), quality=61) for n in range(16)}
+    folder = lay_out(tmp_path / "walk", photos)
+    rows = [["file", "label", "lat", "lon", "date", "creator", "licence", "source", "group", "site"]]
+    for n in range(16):
+        place = ["", ""] if n % 8 == 6 else [round(12.3456 + n / 10**4, 4), 108.4321]
+        credit = ["Hoa", "CC-BY-4.0"] if n < 8 else ["Minh", "CC-BY-NC-4.0"]
+        group = f"stop {n % 2} {n // 4}"
+        label = "Ocimum" if n % 2 else "Paphiopedilum"
+        rows.append([f"{n}.jpg", label, *place, f"2025-11-20T08:{n:02}:17+07:00", *credit, f"page {n}", group, "ridge"])
+    with (folder / "photos.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    (folder / "taxa.csv").write_text("scientificName,sensitive\nPaphiopedilum,yes\n")
+    assert plants.import_folder(folder).imported == 16
+    return plants
+
+
+def exported(plants, path, form):
+    """The export's zip, and for each observation the cells of all its rows."""
+    exporter.run(plants.stores, plants.name, path, form, False, lambda *_: None)
+    archive = zipfile.ZipFile(path)
+    tables = ["observations.csv"] if form == "folders" else ["occurrence.csv", "multimedia.csv"]
+    read = [csv.DictReader(io.StringIO(archive.read(table).decode("utf-8-sig"))) for table in tables]
+    return archive, [{name: cell for row in rows for name, cell in row.items()} for rows in zip(*read, strict=True)]
+
+
+@pytest.mark.parametrize("form", ["folders", "dwca"])
+def test_no_cell_links_a_sensitive_record_to_an_exact_one(walk, tmp_path, form):
+    _, rows = exported(walk, tmp_path / "out.zip", form)
+    rare = [row for row in rows if "Paphiopedilum" in row.values()]
+    common = [row for row in rows if "Ocimum" in row.values()]
+    assert {"12.3457", "2025-11-20T08:01:17+07:00", "Hoa", "CC-BY-4.0", "page 1", "ridge"} <= set(common[0].values())
+    shared = {cell for row in rare for cell in row.values()} & {cell for row in common for cell in row.values()}
+    assert shared <= {"", "True", "False", "verified", "HumanObservation", "WGS84", "StillImage", "image/jpeg"}
+    for told in ("2025-", "+07:00", "Hoa", "Minh", "CC-BY", "page ", "stop ", "ridge", "12.34"):
+        assert told not in str(rare)
+    assert sorted(row.get("latitude", row.get("decimalLatitude")) for row in rare) == [""] * 2 + ["12.3"] * 6
+
+
+@pytest.mark.parametrize("form", ["folders", "dwca"])
+def test_no_order_picture_or_credit_links_a_sensitive_record_to_an_exact_one(walk, tmp_path, form):
+    archive, rows = exported(walk, tmp_path / "out.zip", form)
+    files = [row.get("file") or row["identifier"] for row in rows]
+    assert [file.partition("/")[0] for file in files] == ["Ocimum"] * 8 + ["Paphiopedilum"] * 8
+    assert files[8:] == sorted(files[8:])
+    assert [name for name in archive.namelist() if name.endswith(".jpg")] == files
+    assert archive.read("taxa.csv").index(b"Ocimum") < archive.read("taxa.csv").index(b"Paphiopedilum")
+    common, rare = (picture(archive.read(file)) for file in (files[0], files[-1]))
+    assert (common.size, rare.size) == ((1200, 900), (1024, 768))
+    assert rare.quantization != common.quantization
+    lists = "Creators:\n  Hoa\n  Minh\n\nLicences:\n  CC-BY-4.0\n  CC-BY-NC-4.0\n"
+    assert archive.read("credits.txt").decode().endswith(lists)
+
+
+@pytest.mark.parametrize("form", ["folders", "dwca"])
+def test_sensitive_records_import_again_with_their_groups(walk, tmp_path, form):
+    exported(walk, tmp_path / "out.zip", form)
+    copy = Plants(walk.stores, walk.root, "copy").create()
+    report = copy.import_folder(tmp_path / "out.zip")
+    assert (report.imported, report.skipped) == (16, [])
+    assert len({row.group_id for row in copy.observations()}) == len({row.group_id for row in walk.observations()})
+    assert walk.import_folder(tmp_path / "out.zip").duplicates == 16
 
 
 @given(st.floats(-90, 90), st.floats(-180, 180))

@@ -31,6 +31,7 @@ def occurrence(record: Record) -> Cells:
         f"{DWC}dataGeneralizations": f"Position rounded to {CELL_DEGREES} degrees"
         if cells["coordinates_obscured"]
         else None,
+        f"{DWC}informationWithheld": cells["information_withheld"],
         f"{DWC}recordedBy": cells["creator"],
         **{OWN + name: cells[name] for name in KEPT},
     }

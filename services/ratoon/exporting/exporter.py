@@ -14,8 +14,8 @@ from typing import Literal
 from ratoon import formulas, projects
 from ratoon.batching import ahead
 from ratoon.errors import Conflict, Invalid, NotFound
-from ratoon.exporting import darwin_core, records
-from ratoon.exporting.pictures import untagged
+from ratoon.exporting import credits, darwin_core, records
+from ratoon.exporting.pictures import anonymous, untagged
 from ratoon.exporting.records import Cells, Record
 from ratoon.importing.darwin_core import DESCRIPTOR
 from ratoon.importing.entries import Skipped
@@ -35,6 +35,8 @@ Put = Callable[[str, bytes], object]
 class Report:
     exported: int = 0
     obscured: int = 0
+    # Written without their time, site and credit, whether or not they have a position to obscure.
+    sensitive: int = 0
     # Left out for their licence.
     excluded: int = 0
     skipped: list[Skipped] = field(default_factory=list)
@@ -86,6 +88,7 @@ def _export(
     stores: Stores, name: str, folder: Path, put: Put, form: Form, pending: bool, show: Callable[[str, int, int], None]
 ) -> Report:
     report = Report()
+    credited = credits.Credits()
     with stores.database.read() as session, ExitStack() as stack:
         project = projects.find(session, name)
         total, report.excluded = records.counts(session, project, pending)
@@ -120,6 +123,10 @@ def _export(
                 sheets[1].add(darwin_core.medium(record, paths["file"]))
             report.exported += 1
             report.obscured += bool(record.cells["coordinates_obscured"])
+            report.sensitive += record.is_sensitive
+            credited.add(record.creator, record.licence)
+    if report.sensitive:
+        put(credits.FILE, credited.text().encode())
     if form == "dwca":
         put(DESCRIPTOR, darwin_core.descriptor(*(sheet.header for sheet in sheets)))
         put(darwin_core.METADATA, darwin_core.metadata(name))
@@ -130,7 +137,8 @@ def _pictures(shelf: Shelf, record: Record) -> tuple[Record, dict[str, tuple[byt
     """Each picture and its extension, by the column that names it."""
     try:
         parts = media.unpack(shelf.get(record.photo))
-        photo = untagged(parts.pop(media.IMAGE))
+        image = parts.pop(media.IMAGE)
+        photo = anonymous(image) if record.is_sensitive else untagged(image)
         return record, {"file": photo} | {role: measurements.untagged(one, role) for role, one in parts.items()}
     except (NotFound, PhotoError) as error:
         return record, Skipped(f"observation {record.id}", str(error))
