@@ -13,6 +13,7 @@ import httpx
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from ratoon import outbound
 from ratoon.config import Config
 from ratoon.stores import Stores
 from ratoon.tables import Event, Project
@@ -74,10 +75,15 @@ def _post(config: Config, event: Event) -> bool:
     if config.webhook_secret:
         digest = hmac.new(config.webhook_secret.get_secret_value().encode(), content, hashlib.sha256)
         headers[SIGNATURE_HEADER] = f"sha256={digest.hexdigest()}"
+    deadline = outbound.Deadline()
+    deadline.start(TIMEOUT_SECONDS)
+    # The operator chose this URL, so it may well be on a private network.
+    transport = outbound.Transport(deadline, allow_private=True)
     try:
-        with httpx.stream(
-            "POST", str(config.webhook_url), content=content, headers=headers, timeout=TIMEOUT_SECONDS
-        ) as answer:
+        with (
+            httpx.Client(transport=transport, timeout=TIMEOUT_SECONDS) as client,
+            client.stream("POST", str(config.webhook_url), content=content, headers=headers) as answer,
+        ):
             cause = None if answer.is_success else f"HTTP {answer.status_code}"
     except httpx.HTTPError as error:
         # Its message may hold the URL, which for most chat services is the secret.

@@ -28,6 +28,9 @@ def import_photos(
     ] = None,
     locale: Annotated[str, typer.Option(help="The language of a column of common names.")] = "en",
     rate: Annotated[float, typer.Option(min=0.01, max=10_000, help="Requests a second to each host.")] = 2.0,
+    allow_private_urls: Annotated[
+        bool, typer.Option("--allow-private-urls", help="Also fetch from this machine and its private networks.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Add your own photos as verified observations, or a checklist of taxa. Safe to run again."""
@@ -36,11 +39,12 @@ def import_photos(
     from ratoon.stores import Stores
 
     chosen = {field.strip(): title for field, _, title in (word.partition("=") for word in column or [])}
+    options = importer.Options(unverified=unverified, dry_run=dry_run, rate=rate, allow_private_urls=allow_private_urls)
     with Stores() as stores, progress() as show:
         with stores.database.read() as session:
             counts = projects.find(session, name).settings.counts
         with sources.opened(path, sources.Reading(date_order, chosen, locale, counts)) as source:
-            report = importer.run(stores, name, source, importer.Options(unverified, dry_run, rate), show)
+            report = importer.run(stores, name, source, options, show)
     if as_json:
         print_json(asdict(report) | {"dry_run": dry_run})
         return
@@ -87,8 +91,8 @@ def export(
     pending: Annotated[bool, typer.Option("--pending", help="Also the photos that await review.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write out the verified observations and the taxa. Positions of sensitive taxa are obscured."""
-    from ratoon.exporting import exporter
+    """Write out the verified observations and the taxa. Records of sensitive taxa do not tell where they grow."""
+    from ratoon.exporting import credits, exporter
     from ratoon.stores import Stores
 
     with Stores() as stores, progress() as show:
@@ -99,3 +103,5 @@ def export(
     print_list("Skipped", [f"{one.where}: {one.reason}" for one in report.skipped])
     rest = f"{report.obscured} positions obscured; {report.excluded} left out for their licence"
     print(f"Wrote {report.exported} photos to {output}; {rest}.")
+    if report.sensitive:
+        print(f"{report.sensitive} records of sensitive taxa have no time or credit; keep {credits.FILE} with them.")

@@ -5,11 +5,11 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 
 import httpx
 
+from ratoon import outbound, retry_after
 from ratoon_edge.errors import RatoonError
 from ratoon_edge.photo import check_size
 
@@ -19,6 +19,7 @@ SILENT_SECONDS, PHOTO_SECONDS = 20.0, 300.0
 # Failures in a row, after which a host's other photos are not tried.
 PATIENCE = 12
 AGAIN = "import again later to fetch what is missing"
+IF_TRUSTED = "if you trust the table, import it with --allow-private-urls"
 
 
 class NotFetched(RatoonError):
@@ -39,12 +40,14 @@ class _Host:
 
 
 class Downloader:
-    def __init__(self, rate: float) -> None:
-        """`rate` is in requests a second, for each host."""
+    def __init__(self, rate: float, allow_private: bool = False) -> None:
+        """`rate` is in requests a second, for each host. Only public addresses are asked, unless `allow_private`."""
         self._interval = 1 / rate
         self._hosts: dict[bytes, _Host] = defaultdict(_Host)
         self._lock, self._closed = threading.Lock(), threading.Event()
+        self._deadline = outbound.Deadline()
         self._client = httpx.Client(
+            transport=outbound.Transport(self._deadline, allow_private=allow_private),
             # Without compression, what arrives is all that there is to hold in memory.
             headers={"User-Agent": f"Ratoon/{version('ratoon')}", "Accept-Encoding": "identity"},
             timeout=SILENT_SECONDS,
@@ -54,11 +57,15 @@ class Downloader:
         )
 
     def get(self, url: str) -> bytes:
+        """The photo's bytes. Its tries and redirects share one time limit, which leaves out our own pauses."""
+        self._deadline.start(PHOTO_SECONDS)
         for attempt in range(TRIES):
             try:
                 return self._try(url, FIRST_PAUSE * 2**attempt)
             except _Passing as error:
                 cause = error
+            except outbound.NotPublic as error:
+                raise NotFetched(f"{url} was not fetched: {error}; {IF_TRUSTED}") from error
             except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
                 raise NotFetched(f"{url} cannot be fetched: {error}") from error
         raise NotFetched(f"{url} failed {TRIES} times, last with {cause}; {AGAIN}")
@@ -71,11 +78,16 @@ class Downloader:
         try:
             with self._client.stream("GET", url) as response:
                 if response.status_code in (408, 429) or response.is_server_error:
-                    raise self._failed(response.url, f"HTTP {response.status_code}", max(pause, _asked_for(response)))
+                    asked = retry_after.seconds(response.headers.get("Retry-After", ""), datetime.now(UTC))
+                    raise self._failed(response.url, f"HTTP {response.status_code}", max(pause, asked))
+                content = _body(response) if response.is_success else None
                 self._hosts[response.url.netloc].failures = 0
-                if not response.is_success:
+                if content is None:
                     raise NotFetched(f"{url} answers HTTP {response.status_code}")
-                return _body(response)
+                return content
+        except outbound.Overdue as error:
+            self._failed(error.request.url, "answers that take too long", pause)
+            raise NotFetched(f"{url} took over {PHOTO_SECONDS:.0f} s; {AGAIN}") from error
         except (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError) as error:
             raise self._failed(error.request.url, str(error) or type(error).__name__, pause) from error
 
@@ -100,6 +112,7 @@ class Downloader:
                     host.turn = now + self._interval
                     return
             self._closed.wait(left)
+            self._deadline.postpone(left)
 
     @staticmethod
     def _drop_redirect_body(response: httpx.Response) -> None:
@@ -112,21 +125,8 @@ class Downloader:
 def _body(response: httpx.Response) -> bytes:
     declared = response.headers.get("Content-Length", "")
     check_size(int(declared) if declared.isdecimal() else 0)
-    content, deadline = bytearray(), time.monotonic() + PHOTO_SECONDS
+    content = bytearray()
     for chunk in response.iter_raw():
         content += chunk
         check_size(len(content))
-        if time.monotonic() > deadline:
-            raise NotFetched(f"{response.url} took over {PHOTO_SECONDS:.0f} s; {AGAIN}")
     return bytes(content)
-
-
-def _asked_for(response: httpx.Response) -> float:
-    """Retry-After is a number of seconds, or a date."""
-    said = response.headers.get("Retry-After", "").strip()
-    try:
-        if said.isdecimal():
-            return float(said)
-        return (parsedate_to_datetime(said).replace(tzinfo=UTC) - datetime.now(UTC)).total_seconds()
-    except ValueError:
-        return 0.0
