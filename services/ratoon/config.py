@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field, HttpUrl, SecretStr, ValidationError
+from pydantic import Field, FilePath, HttpUrl, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -23,6 +23,7 @@ class Config(BaseSettings):
     database_password: SecretStr | None = None
     broker_url: str | None = Field(None, repr=False)
     broker_password: SecretStr | None = None
+    broker_ca_file: FilePath | None = None
     s3_url: str | None = Field(None, repr=False)
     s3_access_key: str | None = None
     s3_secret_key: SecretStr | None = None
