@@ -30,8 +30,8 @@ x-environment: &environment
   RATOON_S3_PUBLIC_URL: ${RATOON_S3_PUBLIC_URL:-}
   RATOON_WEBHOOK_URL: ${RATOON_WEBHOOK_URL:-}
   RATOON_WEBHOOK_SECRET: ${RATOON_WEBHOOK_SECRET:-}
-  # Only this server and its proxy can reach the gateway, so the address that they pass on is the caller's.
-  FORWARDED_ALLOW_IPS: "*"
+  # Only this server and its proxy can reach the gateway, so the last address that they pass on is the caller's.
+  FORWARDED_ALLOW_IPS: "*,${RATOON_OUTER_PROXIES:-}"
 
 x-ratoon: &ratoon
   <<: *confined

@@ -1,5 +1,6 @@
 """Runs the gateway under uvicorn."""
 
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -9,14 +10,18 @@ import uvicorn
 
 from ratoon.stores import Stores
 from ratoon_gateway.app import create_app
+from ratoon_gateway.forwarding import LOOPBACK, Forwarded, Proxies
 from ratoon_gateway.limits import BoundedHead
 from ratoon_gateway.shortcut import Shortcut
 
 
 def server(stores: Stores) -> uvicorn.Server:
+    proxies = Proxies.parse(os.environ.get("FORWARDED_ALLOW_IPS", LOOPBACK))
     # The app writes Date itself, from the stores' clock, since devices go by it.
     options = uvicorn.Config(
-        Shortcut(create_app(stores)),
+        Forwarded(Shortcut(create_app(stores)), proxies),
+        # With `*`, uvicorn would take the first address of X-Forwarded-For, which the caller wrote.
+        proxy_headers=False,
         http=BoundedHead,
         ws="none",
         server_header=False,
