@@ -45,7 +45,7 @@ class ClockTolerant(httpx.BaseTransport):
 def server_time(response: httpx.Response) -> datetime | None:
     try:
         instant = parsedate_to_datetime(response.headers.get("Date", ""))
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     return instant if instant.tzinfo else None
 

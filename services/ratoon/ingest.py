@@ -26,9 +26,8 @@ class StoredPhoto:
 
 def examine(stores: Stores, photo: bytes, digest: str) -> StoredPhoto:
     image = (parts := media.unpack(photo))[media.IMAGE]
-    with stores.decoding:
-        print_ = fingerprint(image)
-        media.check_alignment(parts)
+    print_ = fingerprint(image)
+    media.check_alignment(parts)
     return StoredPhoto(digest, print_, *place_and_time(image), media.hashes(parts) if len(parts) > 1 else None)
 
 

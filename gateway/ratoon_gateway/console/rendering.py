@@ -13,6 +13,7 @@ from fastapi.routing import APIRoute
 from ratoon import projects
 from ratoon.errors import NotFound, ServerError, TooMany, Unauthenticated, Unavailable
 from ratoon_gateway import cookies, limits
+from ratoon_gateway.forwarding import subscriber
 from ratoon_gateway.limits import FIELD_BYTES, limited
 
 FOLDER = Path(__file__).parent
@@ -67,8 +68,8 @@ class ConsoleRoute(APIRoute):
                     request.path_params["name"] = "-"
                     raise NotFound("There is no such page.")
                 if request.method == "POST":
-                    address = request.client.host if request.client else ""
-                    await limits.count(request, f"sign-in {address:.60}", request.app.state.stores.config.sign_in_rate)
+                    address = subscriber(request.client.host if request.client else "")
+                    await limits.count(request, f"sign-in {address}", request.app.state.stores.config.sign_in_rate)
                 return await handle(limited(request, FIELD_BYTES))
             except Unauthenticated:
                 return RedirectResponse(f"/console/{request.path_params['name']}/sign-in", 303)

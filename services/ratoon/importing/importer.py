@@ -50,6 +50,8 @@ class Options:
     rate: float = 2.0
     # The operator's word that labels which are nearly known names are other plants.
     new_taxa: bool = False
+    # Also fetches URLs that lead to this machine or its private networks.
+    allow_private_urls: bool = False
 
 
 def run(
@@ -79,7 +81,7 @@ def run(
         stores = stack.enter_context(rehearsal.copy_of(stores, name)) if options.dry_run else stores
         threads = stack.enter_context(ThreadPoolExecutor(2 * stores.config.threads))
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)
-        downloader = stack.enter_context(closing(Downloader(options.rate)))
+        downloader = stack.enter_context(closing(Downloader(options.rate, options.allow_private_urls)))
 
         def prepare(item: Item) -> Prepared:
             if not isinstance(item, Entry):

@@ -15,7 +15,7 @@ from ratoon.tables import Observation
 from ratoon.upkeep import inventory
 from ratoon.upkeep.inventory import Need
 from ratoon_edge import media
-from ratoon_edge.errors import PhotoError
+from ratoon_edge.errors import PhotoError, PhotoTooLarge
 
 Show = Callable[[str, int, int], None]
 
@@ -56,7 +56,8 @@ def set_aside(stores: Stores, name: str, show: Show) -> bool:
     with stores.database.read() as session:
         photos = list(inventory.photos(session, projects.find(session, name)))
     lost = list(_broken(stores.photos(name), photos, show, decodes=True))
-    if is_implausible(lost, len(photos)):
+    # A photo from before a limit was tightened is no sign that the store is the wrong one.
+    if is_implausible([need for need in lost if not _is_over_a_limit(stores.photos(name), need)], len(photos)):
         raise Unavailable(WRONG_STORE.format(len(lost), len(photos)))
     return not all(need.is_damaged for need in _mark(stores, name, lost))
 
@@ -86,10 +87,18 @@ def _broken(shelf: Shelf, needs: Sequence[Need], show: Show, decodes: bool = Fal
 
 def _decodes(content: bytes) -> bool:
     try:
-        media.decode(content, 32, 32, media.MODALITIES)
+        media.check_whole(content)
     except PhotoError:
         return False
     return True
+
+
+def _is_over_a_limit(shelf: Shelf, need: Need) -> bool:
+    try:
+        media.check_whole(inventory.intact(shelf, need.digest) or b"")
+    except PhotoError as error:
+        return isinstance(error, PhotoTooLarge)
+    return False
 
 
 def _mark(stores: Stores, name: str, lost: list[Need]) -> list[Need]:
