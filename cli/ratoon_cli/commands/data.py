@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_list, progress
+from ratoon_cli.commands.taxon import print_unreached
+from ratoon_cli.terminal import AsJson, NewTaxa, ProjectName, print_json, print_list, progress
 
 if TYPE_CHECKING:
     from ratoon.importing.report import Report
@@ -31,6 +32,7 @@ def import_photos(
     allow_private_urls: Annotated[
         bool, typer.Option("--allow-private-urls", help="Also fetch from this machine and its private networks.")
     ] = False,
+    new_taxa: NewTaxa = False,
     as_json: AsJson = False,
 ) -> None:
     """Add your own photos as verified observations, or a checklist of taxa. Safe to run again."""
@@ -39,7 +41,9 @@ def import_photos(
     from ratoon.stores import Stores
 
     chosen = {field.strip(): title for field, _, title in (word.partition("=") for word in column or [])}
-    options = importer.Options(unverified=unverified, dry_run=dry_run, rate=rate, allow_private_urls=allow_private_urls)
+    options = importer.Options(
+        unverified=unverified, dry_run=dry_run, rate=rate, allow_private_urls=allow_private_urls, new_taxa=new_taxa
+    )
     with Stores() as stores, progress() as show:
         with stores.database.read() as session:
             counts = projects.find(session, name).settings.counts
@@ -58,6 +62,11 @@ def import_photos(
 
 
 def _print_findings(report: "Report") -> None:
+    print_unreached(report.unreached)
+    print_list(
+        "Sent to review; correct these labels, or give --new-taxa if they are other plants",
+        [f"{label!r} is nearly {name!r}" for label, name in report.similar.items()],
+    )
     if report.columns:
         print("Columns:", ", ".join(f"{field}={title!r}" for field, title in report.columns.items()))
     if report.ignored_columns:

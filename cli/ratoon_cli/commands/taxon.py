@@ -10,8 +10,6 @@ from ratoon_cli.terminal import AsJson, ProjectName, print_json, print_list, pri
 
 app = typer.Typer(help="List, describe, rename and merge taxa.", no_args_is_help=True)
 
-UNREACHED = "These toxic names reach NO class; check their spelling if you have photos of them"
-
 Label = Annotated[str, typer.Argument(metavar="TAXON", help="Its name, or a synonym.")]
 
 
@@ -99,8 +97,13 @@ def toxic(
     if as_json:
         print_json({**loaded.model_dump(), "toxic": len(names)})
         return
-    print_list(UNREACHED, [repr(unreached) for unreached in loaded.unreached])
+    print_unreached(loaded.unreached)
     wider = {listed: classes for listed, classes in loaded.classes.items() if classes != [listed]}
     print_list("Taken to mean", [f"{listed!r}: {', '.join(map(repr, classes))}" for listed, classes in wider.items()])
     marked = {marked for classes in loaded.classes.values() for marked in classes}
     print(f"{len(loaded.classes)} of the {len(names)} names reach a class; {len(marked)} classes are toxic by them.")
+
+
+def print_unreached(names: list[str]) -> None:
+    title = "These toxic names reach NO class; check their spelling if you have photos of them"
+    print_list(title, [repr(name) for name in names])
