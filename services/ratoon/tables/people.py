@@ -4,6 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from sqlalchemy import (
+    BigInteger,
     ForeignKey,
     Index,
     UniqueConstraint,
@@ -34,7 +35,10 @@ class Token(OfProject, Base):
     contributor_id: Mapped[int | None] = mapped_column(ForeignKey("contributors.id"))
     created_at: Mapped[datetime]
     revoked_at: Mapped[datetime | None]
+    # The enrolment key, or the operator's token, that it stems from. Unset for a token that an operator made.
     enrolled_by: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
+    # The token that paired it, with which it is revoked.
+    paired_from: Mapped[int | None] = mapped_column(ForeignKey("tokens.id"))
     seen_at: Mapped[datetime | None]
     running_version: Mapped[int | None]
     failed_version: Mapped[int | None]
@@ -52,6 +56,27 @@ class Contributor(OfProject, Base):
     right: Mapped[int] = mapped_column(default=0)
     wrong: Mapped[int] = mapped_column(default=0)
     accepted: Mapped[int] = mapped_column(default=0)
+
+
+class EarlierToken(Base):
+    """A token that a contributor's device proved it had held, when it enrolled again."""
+
+    __tablename__ = "earlier_tokens"
+
+    contributor_id: Mapped[int] = mapped_column(ForeignKey("contributors.id"), primary_key=True)
+    token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
+
+
+class DailyUsage(Base):
+    """What the uploads of a contributor, or of an enrolment key's devices, stored on the last day that they did."""
+
+    __tablename__ = "daily_usage"
+
+    holder: Mapped[str] = mapped_column(primary_key=True)
+    # The ordinal of the date, in UTC.
+    day: Mapped[int]
+    photos: Mapped[int]
+    size: Mapped[int] = mapped_column(BigInteger)
 
 
 class Account(OfProject, Base):
