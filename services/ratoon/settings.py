@@ -72,6 +72,22 @@ class Settings(BaseModel):
         description="Photos under these are neither trained on nor exported, as in `CC-BY-NC,unstated`",
     )
 
+    contributor_daily_mb: float = Field(
+        250, gt=0, le=10**9, description="Megabytes that one contributor's uploads may store in a day"
+    )
+    contributor_daily_photos: int = Field(
+        5000, ge=1, le=10**9, description="Photos that one contributor's uploads may store in a day"
+    )
+    key_daily_mb: float = Field(
+        20_000, gt=0, le=10**9, description="Megabytes that all the devices of one enrolment key may store in a day"
+    )
+    key_daily_photos: int = Field(
+        100_000, ge=2, le=10**9, description="Photos that all the devices of one enrolment key may store in a day"
+    )
+    rejected_days: float = Field(
+        30, ge=0, le=36500, description="Days after which the bytes of a rejected or withdrawn photo are deleted"
+    )
+
     triage: bool = Field(True, description="Whether the worker scores uploads with the teacher")
     auto_accept: bool = Field(
         True, description="Whether uploads may be accepted without an expert, once that is proven safe"
