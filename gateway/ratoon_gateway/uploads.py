@@ -51,7 +51,7 @@ async def upload(
     request: Request,
     response: Response,
 ) -> Record:
-    """Stores a photo for review. Safe to repeat; the same `id` with other bytes is a 409."""
+    """Stores a photo for review. Safe to repeat; the same `id` with other bytes is a 409, and a full quota a 429."""
 
     def take_in() -> tuple[Receipt, bool]:
         parts = {role: part.file.read() for role in (media.IMAGE, *media.MODALITIES) for part in getattr(form, role)}
@@ -104,6 +104,8 @@ def _picture(stores: Stores, caller: Caller, id: str, role: str) -> bytes:
         observation = observations.find(session, caller, id)
     if observation.state == State.WITHDRAWN:
         raise NotFound("the photo was withdrawn")
+    if observation.freed:
+        raise NotFound("the photo was rejected, and has been deleted since")
     if role not in observation.media:
         raise NotFound(f"the observation has no {role} picture")
     return media.unpack(stores.photos(caller.project.name).get(observation.sha256))[role]

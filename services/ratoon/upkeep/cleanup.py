@@ -1,4 +1,7 @@
-"""Deletes what no row refers to. An object is stored before its row, so only those left alone for long are taken."""
+"""Deletes what no row refers to, and photos that were rejected or withdrawn long enough ago.
+
+An object is stored before its row, so only orphans that have been left alone for long are taken.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from ratoon import jobs, projects, releases
 from ratoon.batching import chunks
 from ratoon.stores import Stores
 from ratoon.tables import Event, Job, Observation, Patch, Project
-from ratoon.upkeep import inventory
+from ratoon.upkeep import discards, inventory
 
 GRACE, INTERVAL = timedelta(days=7), timedelta(days=1)
 # Patches into this many releases stay, which is more than a manifest lists. A device can do without any.
@@ -31,7 +34,9 @@ def clean(stores: Stores, name: str, show: Callable[[str, int, int], None], dry_
     now, objects, freed = stores.clock(), stores.objects, Counter(photos=0, models=0, scratch=0, bytes=0)
     if not dry_run:
         with stores.database.write() as session:
-            _drop_rows(session, projects.find(session, name, lock=True), now)
+            project = projects.find(session, name, lock=True)
+            _drop_rows(session, project, now)
+            discards.mark_freed(session, project, now)
     with stores.database.read() as session:
         project = projects.find(session, name)
         needed = {need.digest for need in inventory.models(session, project)}
@@ -48,7 +53,13 @@ def clean(stores: Stores, name: str, show: Callable[[str, int, int], None], dry_
         show("looking for orphans", number, number + 1)
         with stores.database.read() as session:
             own = select(Observation.sha256).where(Observation.project_id == project.id, ~Observation.erased)
-            known = set(session.scalars(own.where(Observation.sha256.in_(key.rpartition("/")[2] for key in chunk))))
+            own = own.where(Observation.sha256.in_([key.rpartition("/")[2] for key in chunk]))
+            known = set(session.scalars(own))
+            discarded = session.scalars(own.where(Observation.freed | discards.is_due(project, now))).all()
+        for stored in filter(None, (objects.stat(stores.photos(name).key(digest)) for digest in discarded)):
+            freed.update(photos=1, bytes=stored.size)
+        if not dry_run:
+            discards.delete_objects(stores, name, discarded)
         for key in (key for key in chunk if key.rpartition("/")[2] not in known):
             remove("photos", key, project.recorded_since)
     # A shard's list sorts after its rows, and goes before them.
