@@ -64,7 +64,7 @@ def reset(session: Session, project: Project, name: str, now: datetime) -> str:
 
 
 def remove(session: Session, project: Project, name: str, now: datetime) -> None:
-    """Their reviews stay on record, under their name."""
+    """Revokes their access, and every device that they paired. Their reviews stay on record, under their name."""
     account = _find(session, project, name)
     tokens.revoke(session, project, account.token_id, now)
     account.password_hash = account.invitation = None
