@@ -110,6 +110,8 @@ services:
     user: seaweed
     entrypoint: [sh, -ec]
     # Only the S3 port checks keys, so the master, volume server and filer stay on the container's loopback.
+    # A deleted object stays in its volume's file until that is compacted, which the master considers every 15 minutes.
+    # With this threshold, one erased photo in a full volume is enough.
     command:
       - |
         AWS_ACCESS_KEY_ID=$$(cat /keys/ratoon_s3_access_key)
@@ -117,6 +119,7 @@ services:
         export AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY
         exec weed -logtostderr=true server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 \
           -master.peers=none -master.telemetry=false -master.volumeSizeLimitMB=256 \
+          -master.garbageThreshold=0.0000001 \
           -volume.max=0 -volume.preStopSeconds=0 \
           -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 -s3.port=8333
     # With nocopy the volume stays Ratoon's, whose `secrets` could not otherwise set its flag.

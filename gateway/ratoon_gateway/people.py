@@ -5,10 +5,9 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from ratoon import accounts, contributors, observations, projects, tokens
+from ratoon import accounts, contributors, enrolments, projects
 from ratoon.accounts import AccountRecord
 from ratoon.contributors import ContributorRecord, Profile
-from ratoon.errors import Forbidden
 from ratoon.stores import Stores
 from ratoon.tables import Role
 from ratoon.text import Name, Text
@@ -51,11 +50,9 @@ def change_me(profile: Profile, caller: Authorised, stores: WithStores) -> Contr
 
 @pairing_router.post("/contributors/me/devices", status_code=201)
 def pair(caller: Authorised, stores: WithStores) -> Enrolled:
-    """A token for another device of yours. The two share your photos and your record."""
-    token = caller.token
+    """A token for another device of yours. The two share your photos, record and quota; it is revoked with yours."""
     with stores.database.write() as session:
-        origin = {"enrolled_by": token.enrolled_by or token.id, "contributor_id": token.contributor_id}
-        issued = tokens.issue(session, caller.project, Role.DEVICE, stores.clock(), "", **origin)
+        issued = enrolments.pair(session, caller, stores.clock())
     return Enrolled(**issued.model_dump(), public_key=caller.project.public_key)
 
 
@@ -64,11 +61,17 @@ def withdraw(id: Text, caller: Authorised, stores: WithStores, erase: Erase = Fa
     """For its contributor, or an admin. No later run uses it."""
     with stores.database.write() as session:
         project = projects.find(session, caller.project.name, lock=True)
-        observation = observations.find(session, caller, id)
-        if caller.token.role != Role.ADMIN and observation.contributor_id != caller.token.contributor_id:
-            raise Forbidden("only whoever first sent a photo, or an admin, can withdraw it")
-        contributors.withdraw(session, project, [observation], erase, stores.clock())
-    return Withdrawn(withdrawn=1)
+        withdrawn = contributors.withdraw_observation(session, project, caller, id, erase, stores.clock())
+    return Withdrawn(withdrawn=withdrawn)
+
+
+@router.delete("/contributors/me/uploads/{id:path}")
+def withdraw_upload(id: Text, caller: Authorised, stores: WithStores, erase: Erase = False) -> Withdrawn:
+    """Withdraws a photo by the `id` that this device gave it. If none has that id, `withdrawn` is 0."""
+    with stores.database.write() as session:
+        project = projects.find(session, caller.project.name, lock=True)
+        withdrawn = contributors.withdraw_upload(session, project, caller.token, id, erase, stores.clock())
+    return Withdrawn(withdrawn=withdrawn)
 
 
 @router.delete("/contributors/me/observations")

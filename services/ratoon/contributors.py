@@ -5,13 +5,15 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import ColumnElement, case, func, select, update
+from sqlalchemy import ColumnElement, Select, case, func, select, update
 from sqlalchemy.orm import Session
 
-from ratoon import increments, jobs, tiers, verdicts
-from ratoon.errors import NotFound
-from ratoon.tables import Contributor, Observation, Project, Receipt, State, Token
+from ratoon import erasure, increments, jobs, observations, tiers, verdicts
+from ratoon.batching import chunks
+from ratoon.errors import Forbidden, NotFound
+from ratoon.tables import Contributor, EarlierToken, Observation, Project, Receipt, Role, State, Token
 from ratoon.text import Name
+from ratoon.tokens import Caller
 
 Licence = Literal["CC0-1.0", "CC-BY-4.0", "CC-BY-SA-4.0", "CC-BY-NC-4.0", "all-rights-reserved"]
 
@@ -90,15 +92,41 @@ def recheck(session: Session, project: Project, contributor_id: int, now: dateti
 def withdraw_all(
     session: Session, project: Project, contributor_id: int | None, erase: bool, now: datetime
 ) -> tuple[int, int | None]:
-    """How many there were, and the job that erases them."""
-    found = everything(session, find(session, project, contributor_id))
-    _blank_claims(session, Receipt.token_id.in_(select(Token.id).where(Token.contributor_id == contributor_id)))
-    return len(found), withdraw(session, project, found, erase, now)
+    """Withdraws a contributor's photos, and those that their devices sent before enrolling again.
+
+    Returns how many there were, and the job that erases them.
+    """
+    own = everything(session, find(session, project, contributor_id))
+    earlier = _first_sent(session, Receipt.token_id.in_(_earlier_tokens(contributor_id)))
+    found = [*own, *earlier]
+    return len(found), _take_back(session, project, found, _receipts_of(contributor_id), erase, now)
 
 
-def _blank_claims(session: Session, which: ColumnElement[bool]) -> None:
-    """What was said of a photo by those who sent it second includes their place and time."""
-    session.execute(update(Receipt).where(which, Receipt.claim.is_not(None)).values(claim={"label": None}))
+def withdraw_observation(
+    session: Session, project: Project, caller: Caller, public_id: str, erase: bool, now: datetime
+) -> int:
+    """Withdraws the observation that has this id. Returns 0 if the caller could only erase what they said of it."""
+    receipts = _receipts_of(caller.token.contributor_id) & (Receipt.public_id == public_id)
+    has_sent = session.scalar(select(Receipt.token_id).where(receipts).limit(1)) is not None
+    found = _first_sent(session, receipts)
+    if not found and caller.token.role == Role.ADMIN:
+        found = [observations.find(session, caller, public_id)]
+    if not found and not (has_sent and erase):
+        observations.find(session, caller, public_id)  # What the caller may not read is not found.
+        raise Forbidden("only whoever first sent a photo, or an admin, can withdraw it")
+    _take_back(session, project, found, receipts, erase, now)
+    return len(found)
+
+
+def withdraw_upload(
+    session: Session, project: Project, token: Token, upload_id: str, erase: bool, now: datetime
+) -> int:
+    """Withdraws what this device sent under that `id`, now or before it enrolled again. Returns how many photos."""
+    senders = [token.id, *session.scalars(_earlier_tokens(token.contributor_id))]
+    receipts = Receipt.token_id.in_(senders) & (Receipt.key == erasure.ID_PREFIX + upload_id)
+    found = _first_sent(session, receipts)
+    _take_back(session, project, found, receipts, erase, now)
+    return len(found)
 
 
 def withdraw(
@@ -107,21 +135,43 @@ def withdraw(
     """No later run uses them. Returns the job that erases them, if asked to. The caller holds the project's lock."""
     for observation in found:
         verdicts.settle(session, project, observation, State.WITHDRAWN, now)
-        if erase:
-            for name in (
-                "latitude",
-                "longitude",
-                "captured_at",
-                "group_name",
-                "domain",
-                "fingerprint",
-                "creator",
-                "source",
-            ):
-                setattr(observation, name, None)
-            observation.erased = True
-            _blank_claims(session, Receipt.observation_id == observation.id)
     increments.advance(session, project, now)
     if not (erase and found):
         return None
-    return jobs.queue(session, project, "erase", now, "withdrawal", photos=[one.sha256 for one in found]).id
+    for chunk in chunks(found, 1000):
+        for observation in chunk:
+            erasure.blank_observation(session, observation)
+        erasure.blank_receipts(session, Receipt.observation_id.in_([observation.id for observation in chunk]))
+    photos = [observation.sha256 for observation in found]
+    return jobs.queue(session, project, "erase", now, "withdrawal", photos=photos).id
+
+
+def _take_back(
+    session: Session,
+    project: Project,
+    found: Sequence[Observation],
+    receipts: ColumnElement[bool],
+    erase: bool,
+    now: datetime,
+) -> int | None:
+    """Withdraws the photos, and blanks what these receipts say of any that somebody else had sent first."""
+    blanked = erasure.blank_receipts(session, receipts, Receipt.claim.is_not(None))
+    if erase and blanked and not found:
+        # There is no photo to delete, but the database's files still hold the place and time.
+        return jobs.queue(session, project, "erase", now, "withdrawal", photos=[]).id
+    return withdraw(session, project, found, erase, now)
+
+
+def _earlier_tokens(contributor_id: int | None) -> Select[int]:
+    return select(EarlierToken.token_id).where(EarlierToken.contributor_id == contributor_id)
+
+
+def _receipts_of(contributor_id: int | None) -> ColumnElement[bool]:
+    present = select(Token.id).where(Token.contributor_id == contributor_id)
+    return Receipt.token_id.in_(present.union(_earlier_tokens(contributor_id)))
+
+
+def _first_sent(session: Session, receipts: ColumnElement[bool]) -> Sequence[Observation]:
+    """The observations behind these receipts, without those that another contributor had sent first."""
+    own = select(Receipt.observation_id).where(receipts, Receipt.claim.is_(None))
+    return session.scalars(select(Observation).where(Observation.id.in_(own))).all()

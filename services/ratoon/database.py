@@ -74,6 +74,13 @@ class Database:
         with _outages(), Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
+    @contextmanager
+    def maintenance(self) -> Iterator[Connection]:
+        """A connection outside any transaction, as VACUUM needs. It is not used again, so its settings may change."""
+        with _outages(), self._glancer.execution_options(begin=None).connect() as connection:
+            connection.detach()
+            yield connection
+
     def close(self) -> None:
         for engine in (self._reader, self._writer, self._glancer):
             engine.dispose()
@@ -143,13 +150,14 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         # A writer takes the lock at once: SQLite cannot wait for it after the transaction has read.
-        connection.exec_driver_sql(connection.get_execution_options().get("begin", "BEGIN"))
+        if statement := connection.get_execution_options().get("begin", "BEGIN"):
+            connection.exec_driver_sql(statement)
 
     return engine
 

@@ -19,6 +19,7 @@ ALLOWED = {
     "get /patches/{digest}.bsdiff": MEMBERS,
     "post /identify": MEMBERS,
     "delete /observations/{id}": MEMBERS,
+    "delete /contributors/me/uploads/{id}": MEMBERS,
     **dict.fromkeys(["get /contributors/me", "patch /contributors/me"], MEMBERS),
     **dict.fromkeys(["post /contributors/me/devices", "delete /contributors/me/observations"], MEMBERS),
     **dict.fromkeys(["get /review-queue", "post /review-queue/claims", "get /flagged", "post /reviews"], CURATORS),
