@@ -1,10 +1,11 @@
 """The device's HTTP calls. Every failure becomes a SyncError (try later) or Refused (never)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 
@@ -13,18 +14,20 @@ from ratoon_edge.clock import Clock
 from ratoon_edge.errors import Refused, SyncError
 from ratoon_edge.offers import File
 from ratoon_edge.outbox import Entry
-from ratoon_edge.transport import ClockTolerant, server_time
+from ratoon_edge.transport import certificate_expiry, server_time
 
 VERSION_HEADER, FAILED_HEADER = "Ratoon-Model-Version", "Ratoon-Failed-Version"
 FAILURE_HEADER, CHANNEL_HEADER = "Ratoon-Failure", "Ratoon-Channel"
+EARLIER_TOKENS_HEADER = "Ratoon-Earlier-Tokens"
+MAX_EARLIER_TOKENS = 20
 # These blame the observation. Any other status may come from an outage, or a token that can be mended.
 REFUSED_FOR_GOOD = frozenset({400, 409, 413, 415, 422})
 TIMEOUT = httpx.Timeout(60.0, connect=15.0)
 
 
 class Client:
-    def __init__(self, project_url: str, transport: httpx.BaseTransport | None, clock: Clock) -> None:
-        self._http = httpx.Client(base_url=project_url, transport=transport or ClockTolerant(), timeout=TIMEOUT)
+    def __init__(self, project_url: str, transport: httpx.BaseTransport, clock: Clock) -> None:
+        self._http = httpx.Client(base_url=project_url, transport=transport, timeout=TIMEOUT)
         self._clock = clock
         self._etag, self._manifest = "", b""
         self.project = self._http.base_url.path.rstrip("/").rpartition("/")[2]
@@ -32,6 +35,8 @@ class Client:
         self.is_cached = False
         # How far the server's clock was ahead of the device's at the last reply; None until there is one.
         self.clock_error: timedelta | None = None
+        # When the certificate that the last manifest came under expires; None without TLS.
+        self.certified_until: datetime | None = None
 
     def authorise(self, token: str) -> None:
         self._http.headers["Authorization"] = f"Bearer {token}"
@@ -43,9 +48,12 @@ class Client:
         """By the server's clock."""
         return self._clock() + (self.clock_error or timedelta())
 
-    def enrol(self, enrolment_key: str) -> tuple[str, dict[str, Any] | None]:
+    def enrol(self, enrolment_key: str, earlier_tokens: Sequence[str] = ()) -> tuple[str, dict[str, Any] | None]:
         """A token, and the key that signs the project's manifests, if it has one yet."""
-        with self._call("POST", "devices", headers={"Authorization": f"Bearer {enrolment_key}"}) as response:
+        headers = {"Authorization": f"Bearer {enrolment_key}"}
+        if earlier_tokens:
+            headers[EARLIER_TOKENS_HEADER] = ",".join(earlier_tokens)
+        with self._call("POST", "devices", headers=headers) as response:
             answer = _json(response)
             return str(answer["token"]), answer["public_key"]
 
@@ -63,11 +71,18 @@ class Client:
             if _json(response)["media"] != media.hashes(parts):
                 raise SyncError("the server acknowledged other bytes than were sent")
 
+    def erase(self, upload_id: str | None) -> int:
+        """Erases the photo that was sent with this id, or with None all the contributor's. Returns how many."""
+        path = "observations" if upload_id is None else f"uploads/{quote(upload_id, safe='')}"
+        with self._call("DELETE", f"contributors/me/{path}", params={"erase": True}) as response:
+            return int(_json(response)["withdrawn"])
+
     def manifest(self, report: Mapping[str, str]) -> bytes:
         """The signed manifest, not yet verified, and cut short just past the limit."""
         headers = {**report, **({"If-None-Match": self._etag} if self._etag else {})}
         with self._call("GET", "manifest.jws", headers=headers) as response:
             self.is_cached = "public" in response.headers.get("Cache-Control", "")
+            self.certified_until = certificate_expiry(response)
             if response.status_code != httpx.codes.NOT_MODIFIED:
                 content = b""
                 for chunk in response.iter_bytes():

@@ -1,4 +1,4 @@
-"""What an app uses: `identify`, `count` and `capture` work offline, and `sync` does all that needs a network."""
+"""What an app uses: `identify`, `count` and `capture` work offline, and `sync` and `erase` need a network."""
 
 import random
 import threading
@@ -16,7 +16,7 @@ from ratoon_edge.answers import Answer, Count
 from ratoon_edge.backoff import Backoff
 from ratoon_edge.client import Client
 from ratoon_edge.clock import Clock, corrected, system_clock
-from ratoon_edge.credentials import Credentials
+from ratoon_edge.credentials import Credentials, knowledge
 from ratoon_edge.durable import make_folder
 from ratoon_edge.errors import UNKNOWN_TOKEN, ModelError, Refused, SyncError
 from ratoon_edge.model import Model
@@ -25,6 +25,7 @@ from ratoon_edge.photo import shrunk
 from ratoon_edge.policy import Conditions, Policy
 from ratoon_edge.slots import Installed, Slots
 from ratoon_edge.state import State
+from ratoon_edge.transport import ClockTolerant
 from ratoon_edge.updater import Updater
 
 
@@ -63,7 +64,7 @@ class Device:
         self._conditions = conditions
         self._load = load
         self._clock = clock
-        self._client = Client(project_url, transport, clock)
+        self._client = Client(project_url, transport or ClockTolerant(lambda: knowledge(state)), clock)
         self._credentials = Credentials(state, self._client, token, enrolment_key, public_key)
         self._slots = Slots(folder / "models")
         self._updater = Updater(self._slots, state, self._client, self._credentials, self._policy, channel, load)
@@ -137,6 +138,22 @@ class Device:
                     report.errors.append(str(error))
         return report
 
+    def erase(self, id: str) -> int:
+        """Erases the observation that `capture` gave this id, from the outbox and from the server.
+
+        Returns how many photos the server erased. Raises SyncError if it could not be asked; call it again later.
+        """
+        with self._syncing:
+            self.outbox.remove(id)
+            return self._erase_on_server(id)
+
+    def erase_all(self) -> int:
+        """As `erase`, for the whole outbox and all that this contributor has sent, from paired devices too."""
+        with self._syncing:
+            for key in [*self.outbox.waiting(), *self.outbox.refused()]:
+                self.outbox.remove(key)
+            return self._erase_on_server(None)
+
     def close(self) -> None:
         self._client.close()
 
@@ -153,6 +170,18 @@ class Device:
             if content := self._slots.read(current):
                 self._loaded = current, self._load(content)
         raise ModelError("no model is installed yet; call sync() once the project has a release")
+
+    def _erase_on_server(self, upload_id: str | None) -> int:
+        self._credentials.authorise()
+        try:
+            return self._client.erase(upload_id)
+        except SyncError as error:
+            if error.status != httpx.codes.UNAUTHORIZED:
+                raise
+            self._credentials.refused(error.kind == UNKNOWN_TOKEN)
+        # The device may be able to enrol again.
+        self._credentials.authorise()
+        return self._client.erase(upload_id)
 
     def _update(self, report: SyncReport) -> None:
         report.updated = self._updater.update(self._conditions().metered)

@@ -5,7 +5,7 @@ never accepts a manifest older than one it has accepted.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -26,6 +26,8 @@ class Pin:
     project: str
     key: dict[str, Any]
     sequence: int = 0
+    # When the manifest with that sequence was signed.
+    signed_at: datetime | None = field(default=None, compare=False)
 
 
 def verify(signed: bytes, pin: Pin, now: datetime) -> tuple[dict[str, Any], Pin]:
@@ -40,13 +42,14 @@ def verify(signed: bytes, pin: Pin, now: datetime) -> tuple[dict[str, Any], Pin]
                 key = _payload(rotation.encode(), key, ROTATION, pin.project)["key"]
         manifest = _payload(signed, key, MANIFEST, pin.project)
         sequence, expiry = int(manifest["sequence"]), datetime.fromisoformat(manifest["expires_at"])
+        signed_at = datetime.fromisoformat(manifest["issued_at"]) if "issued_at" in manifest else None
     except (JoseError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise Untrusted("signature", f"the manifest is not signed by the pinned key: {error!r}") from error
     if sequence < pin.sequence:
         raise Untrusted("replayed", f"the manifest's sequence is {sequence}, and {pin.sequence} was seen before")
     if expiry <= now:
         raise Untrusted("expired", f"the manifest expired at {manifest['expires_at']}")
-    return manifest, Pin(pin.project, key, sequence)
+    return manifest, Pin(pin.project, key, sequence, signed_at)
 
 
 def _payload(signed: bytes, key: dict[str, Any], kind: str, project: str) -> dict[str, Any]:

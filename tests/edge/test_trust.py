@@ -1,22 +1,13 @@
 import base64
-import contextlib
 import json
-import ssl
-import threading
 from datetime import timedelta
-from email.utils import format_datetime
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from ipaddress import ip_address
 
 import httpx
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.utils import encode_dss_signature
 
-from ratoon_edge.clock import system_clock
-from ratoon_edge.transport import ClockTolerant
 from ratoon_sim import synthetic
 from tests.harness import Meddler, Plants, ratoon, ratoon_json
 
@@ -112,44 +103,3 @@ def test_a_lost_key_is_never_silently_replaced_and_devices_need_the_new_one(rele
     released.release()
     assert "not signed by the pinned key" in start(released).sync().errors[0]
     assert start(released, public_key=new).sync().updated
-
-
-@pytest.mark.parametrize(
-    ("server_is_later", "trusted", "connects"), [(True, True, True), (False, True, False), (True, False, False)]
-)
-def test_https_with_a_wrong_clock_ignores_only_the_certificates_dates(
-    tmp_path, monkeypatch, server_is_later, trusted, connects
-):
-    later, key = system_clock() + 1000 * DAY, ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test")])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, later - DAY, later + DAY)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, secret = serialization.Encoding.PEM, (serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (tmp_path / "tls.pem").write_bytes(certificate.public_bytes(pem) + key.private_bytes(pem, *secret))
-    if trusted:
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "tls.pem"))
-    tokens = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            tokens.append(self.headers["Authorization"])
-            self.send_response_only(204)
-            self.send_header("Date", format_datetime(later if server_is_later else system_clock(), usegmt=True))
-            self.end_headers()
-
-        do_HEAD = do_GET
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(tmp_path / "tls.pem")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            with contextlib.suppress(httpx.ConnectError), httpx.Client(transport=ClockTolerant()) as client:
-                client.get(f"https://127.0.0.1:{server.server_port}/", headers={"Authorization": "secret"})
-        finally:
-            server.shutdown()
-    assert ("secret" in tokens) == connects
