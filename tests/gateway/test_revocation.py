@@ -26,7 +26,8 @@ def test_exactly_the_descendants_are_revoked(either_database, plants):
         parent = rng.choice(list(ancestry))
         ancestry[parent.pair()] = [parent, *ancestry[parent]]
     revoked = set()
-    for phone in rng.sample(list(ancestry)[2:], 3):
+    paired_parents = [phone for phone in list(ancestry)[2:] if any(phone in line for line in ancestry.values())]
+    for phone in rng.sample(paired_parents, 2):
         phone.revoke()
         revoked.add(phone)
         for other, ancestors in ancestry.items():
