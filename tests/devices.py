@@ -22,8 +22,8 @@ class Phone:
 
     def enrol(self, *earlier):
         """For an enrolment key. `earlier` are the tokens that the device held before."""
-        headers = {"Ratoon-Earlier-Tokens": ",".join(earlier)} if earlier else {}
-        return Phone(self.project, self.http.post("devices", headers=headers).raise_for_status().json())
+        body = {"earlier_tokens": earlier} if earlier else None
+        return Phone(self.project, self.http.post("devices", json=body).raise_for_status().json())
 
 
 def issued(project, role):

@@ -18,7 +18,6 @@ from ratoon_edge.transport import certificate_expiry, server_time
 
 VERSION_HEADER, FAILED_HEADER = "Ratoon-Model-Version", "Ratoon-Failed-Version"
 FAILURE_HEADER, CHANNEL_HEADER = "Ratoon-Failure", "Ratoon-Channel"
-EARLIER_TOKENS_HEADER = "Ratoon-Earlier-Tokens"
 MAX_EARLIER_TOKENS = 20
 # These blame the observation. Any other status may come from an outage, or a token that can be mended.
 REFUSED_FOR_GOOD = frozenset({400, 409, 413, 415, 422})
@@ -51,9 +50,8 @@ class Client:
     def enrol(self, enrolment_key: str, earlier_tokens: Sequence[str] = ()) -> tuple[str, dict[str, Any] | None]:
         """A token, and the key that signs the project's manifests, if it has one yet."""
         headers = {"Authorization": f"Bearer {enrolment_key}"}
-        if earlier_tokens:
-            headers[EARLIER_TOKENS_HEADER] = ",".join(earlier_tokens)
-        with self._call("POST", "devices", headers=headers) as response:
+        body = {"earlier_tokens": list(earlier_tokens)} if earlier_tokens else None
+        with self._call("POST", "devices", headers=headers, json=body) as response:
             answer = _json(response)
             return str(answer["token"]), answer["public_key"]
 
