@@ -24,7 +24,7 @@ ROUTES = {
     **dict.fromkeys(["get releases/2/card", "get contributors", "get contributors/me", "get curators"]),
     **dict.fromkeys(["post contributors/me/devices", "delete contributors/me/observations", "post devices"]),
     **dict.fromkeys(["post contributors/$n/recheck", "delete contributors/$n/observations", "delete tokens/$n"]),
-    **dict.fromkeys(["post runs", "delete runs/1", "post rollout/pause"]),
+    **dict.fromkeys(["post runs", "delete runs/1", "post rollout/pause", "delete contributors/me/uploads/$n"]),
     **dict.fromkeys(["post curators/reset?curator=other", "delete curators?curator=nobody"]),
     **dict.fromkeys(["post observations", "post identify"], "photo"),
     "post observations/id$n/reviews": {"decision": "accept", "label": "species 1"},

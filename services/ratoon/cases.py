@@ -56,6 +56,7 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
     group = select(Observation).where(
         Observation.project_id == project.id, Observation.group_id == observation.group_id
     )
+    group = group.where(~Observation.freed)
     others = group.where(Observation.id != observation.id, Observation.state != State.WITHDRAWN).limit(NEAR_DUPLICATES)
     contributor = observation.contributor_id and session.get_one(Contributor, observation.contributor_id)
     is_blind = observation.state == State.PENDING and observation.reason == "second_opinion"

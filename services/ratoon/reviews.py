@@ -39,6 +39,8 @@ def review(
         observation = observations.find(session, caller, public_id)
         if observation.state == State.WITHDRAWN:
             raise Conflict(f"the observation {public_id} was withdrawn")
+        if observation.freed:
+            raise Conflict(f"the photo of {public_id} was deleted after its rejection; upload it again to review it")
         _record(session, project, observation, caller, decision, now)
         conclude(session, project, observation, now)
         if observation.drawn:

@@ -29,6 +29,8 @@ def settle(
     if state != State.PENDING:
         observation.confirmed |= observation.doubt is not None or observation.flagged
         observation.doubt, observation.flagged = None, False
+    if state != observation.state:
+        observation.discarded_at = now if state in (State.REJECTED, State.WITHDRAWN) else None
     observation.state, observation.taxon, observation.fit_to_train = state, taxon, fit_to_train
     observation.count, observation.verified_by, observation.claimed_by = count, by, None
     # Withdrawing a photo does not wipe out an error.

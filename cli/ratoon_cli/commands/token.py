@@ -57,7 +57,7 @@ def revoke(
     enrolled: Annotated[bool, typer.Option("--enrolled", help="Also revoke the devices this key enrolled.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Revoke a token. It stops working at once."""
+    """Revoke a token, and all that were paired from it. They stop working at once."""
     from ratoon import projects, tokens
     from ratoon.stores import Stores
 

@@ -81,7 +81,7 @@ def clean(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Delete nothing.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete what nothing needs, and nothing has touched for a week. A worker does so daily."""
+    """Delete what nothing has needed for a week, and photos rejected `rejected_days` ago. A worker does so daily."""
     from ratoon.stores import Stores
     from ratoon.upkeep import cleanup
 

@@ -11,7 +11,7 @@ from ratoon.tables.observations import (
     StandingReview,
     State,
 )
-from ratoon.tables.people import Account, Contributor, RateCount, Role, SignIn, Token
+from ratoon.tables.people import Account, Contributor, DailyUsage, EarlierToken, RateCount, Role, SignIn, Token
 from ratoon.tables.projects import Event, Increment, Job, JobState, Lane, Patch, Project, Release, Rollout
 from ratoon.tables.taxa import LookAlike, Taxon, TaxonKey
 
@@ -19,6 +19,8 @@ __all__ = [
     "Account",
     "Base",
     "Contributor",
+    "DailyUsage",
+    "EarlierToken",
     "Event",
     "FingerprintBand",
     "Increment",

@@ -8,6 +8,7 @@ from sqlalchemy import (
     ForeignKey,
     Index,
     UniqueConstraint,
+    false,
     text,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -93,6 +94,9 @@ class Observation(OfProject, Base):
     erased: Mapped[bool] = mapped_column(default=False)
     # Its object is lost, or does not decode.
     damaged: Mapped[bool] = mapped_column(default=False)
+    # When it was rejected or withdrawn, and whether its object has been deleted since, to free the space.
+    discarded_at: Mapped[datetime | None]
+    freed: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     # The teacher that scored it, from how many reference photos, and its `[taxon, probability]` pairs, best first.
     scorer: Mapped[str | None]
@@ -120,7 +124,7 @@ class Receipt(Base):
     """Ties a device's idempotency key to an observation, and to the id that they were told."""
 
     __tablename__ = "receipts"
-    __table_args__ = (Index(None, "public_id"),)
+    __table_args__ = (Index(None, "public_id"), Index(None, "observation_id"))
 
     token_id: Mapped[int] = mapped_column(ForeignKey("tokens.id"), primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)

@@ -105,7 +105,7 @@ def _mark(stores: Stores, name: str, lost: list[Need]) -> list[Need]:
     """Marks just these as damaged. Returns those of them that were not erased meanwhile."""
     with stores.database.write() as session:
         project = projects.find(session, name, lock=True)
-        own = (Observation.project_id == project.id, ~Observation.erased)
+        own = (Observation.project_id == project.id, ~Observation.erased, ~Observation.freed)
         before = set(session.scalars(select(Observation.sha256).where(*own, Observation.damaged)))
         session.execute(update(Observation).where(*own, Observation.damaged).values(damaged=False))
         for chunk in chunks(lost, 1000):

@@ -25,7 +25,7 @@ def photos(session: Session, project: Project) -> Iterator[Need]:
     query = select(Observation.sha256, Observation.public_id, Observation.damaged)
     query = query.where(Observation.project_id == project.id)
     for digest, public_id, is_damaged in session.execute(
-        query.where(~Observation.erased).execution_options(yield_per=5000)
+        query.where(~Observation.erased, ~Observation.freed).execution_options(yield_per=5000)
     ):
         yield Need(digest, f"the photo of observation {public_id}", is_damaged)
 
