@@ -62,7 +62,6 @@ class Device:
         state.set(id=state.get("id") or str(uuid.UUID(int=rng.getrandbits(128), version=4)))
         self._policy = policy or Policy()
         self._conditions = conditions
-        self._load = load
         self._clock = clock
         self._client = Client(project_url, transport or ClockTolerant(lambda: knowledge(state)), clock)
         self._credentials = Credentials(state, self._client, token, enrolment_key, public_key)
@@ -168,7 +167,7 @@ class Device:
             if self._loaded and self._loaded[0] == current:
                 return self._loaded[1]
             if content := self._slots.read(current):
-                self._loaded = current, self._load(content)
+                self._loaded = current, self._updater.load(content)
         raise ModelError("no model is installed yet; call sync() once the project has a release")
 
     def _erase_on_server(self, upload_id: str | None) -> int:
@@ -184,7 +183,12 @@ class Device:
         return self._client.erase(upload_id)
 
     def _update(self, report: SyncReport) -> None:
-        report.updated = self._updater.update(self._conditions().metered)
+        try:
+            report.updated = self._updater.update(self._conditions().metered)
+        except ModelError:
+            # The model that failed may have brought warnings for the one that stays.
+            self._loaded = None
+            raise
 
     def _upload(self, report: SyncReport) -> None:
         for key in self.outbox.waiting():

@@ -77,7 +77,8 @@ class Updater:
     def load(self, content: bytes) -> Model:
         """Loads an installed model, with the warnings of any newer one that failed here."""
         model = self._load(content)
-        model.rules = model.rules.with_warnings([Taxon(**fields) for fields in self._state.get("warnings", [])])
+        if kept := self._state.get("warnings"):
+            model.rules = model.rules.with_warnings([Taxon(**fields) for fields in kept])
         return model
 
     def _keep_warnings(self, content: bytes) -> None:

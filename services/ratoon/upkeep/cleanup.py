@@ -17,7 +17,7 @@ from ratoon.tables import Event, Job, Observation, Patch, Project
 from ratoon.upkeep import discards, inventory
 
 GRACE, INTERVAL = timedelta(days=7), timedelta(days=1)
-# Patches into this many releases stay, which is more than a manifest lists. A device can do without any.
+# Patches into this many models stay, which is more than a manifest lists. A device can do without any.
 PATCHED_RELEASES = 20
 # Starts the name of a teacher's folder of embeddings.
 TEACHER = "teacher-"
@@ -74,14 +74,15 @@ def clean(stores: Stores, name: str, show: Callable[[str, int, int], None], dry_
 
 
 def _drop_rows(session: Session, project: Project, now: datetime) -> None:
-    live = [one.version for one in releases.listed(session, project) if not one.reverted]
-    kept = [one for one in live if one <= project.stable_version][-PATCHED_RELEASES:]
+    live = {release.weights_version for release in releases.listed(session, project) if not release.reverted}
+    kept = sorted(version for version in live if version <= project.stable_version)[-PATCHED_RELEASES:]
     old = delete(Patch).where(Patch.project_id == project.id, Patch.to_version < min(kept, default=0))
     if session.scalars(old.returning(Patch.id)).all():
         project.expires_at = None
     session.execute(delete(Event).where(Event.project_id == project.id, Event.created_at < now - GRACE))
     # A refused candidate can be released only on top of the incumbent that it was gated against.
-    outdated = (Job.draft["parent"].as_integer() != project.version, Job.finished_at < now - GRACE)
+    incumbent = [project.version, *session.scalars(releases.with_same_weights(project, project.version))]
+    outdated = (Job.draft["parent"].as_integer().not_in(incumbent), Job.finished_at < now - GRACE)
     session.execute(update(Job).where(Job.project_id == project.id, *outdated).values(draft=None))
     chores = (Job.project_id == project.id, Job.kind.in_(("share", "cleanup")))
     session.execute(delete(Job).where(*chores, Job.finished_at < now - GRACE))
