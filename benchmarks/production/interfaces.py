@@ -25,6 +25,7 @@ ROUTES = {
     **dict.fromkeys(["post contributors/me/devices", "delete contributors/me/observations", "post devices"]),
     **dict.fromkeys(["post contributors/$n/recheck", "delete contributors/$n/observations", "delete tokens/$n"]),
     **dict.fromkeys(["post runs", "delete runs/1", "post rollout/pause", "delete contributors/me/uploads/$n"]),
+    "post releases/2/reinstate": None,
     **dict.fromkeys(["post curators/reset?curator=other", "delete curators?curator=nobody"]),
     **dict.fromkeys(["post observations", "post identify"], "photo"),
     "post observations/id$n/reviews": {"decision": "accept", "label": "species 1"},
