@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Self
 
 from ratoon.config import Config, load_config
-from ratoon.database import Database
+from ratoon.journal.database import JournalledDatabase
 from ratoon.objects import Folder, Objects, Shelf
 from ratoon_edge.clock import Clock, system_clock
 
@@ -19,7 +19,9 @@ class Stores:
             config.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Held while a photo is decoded: one can take hundreds of megabytes, and a fleet sends many at once.
         self.decoding = threading.BoundedSemaphore(config.threads)
-        self.database = Database(config.database(), config.lease_seconds)
+        self.database = JournalledDatabase(
+            config.database(), config.lease_seconds, objects=lambda: self.objects, clock=lambda: self.clock()
+        )
 
     @cached_property
     def objects(self) -> Objects:
