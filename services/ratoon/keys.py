@@ -1,9 +1,12 @@
 """The keys that sign manifests: one file for each, which only the publishing side reads."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from joserfc import jws
+from joserfc.errors import JoseError
 from joserfc.jwk import ECKey
 
 from ratoon.config import Config
@@ -44,11 +47,22 @@ def rotate(config: Config, project: Project, *, lost: bool = False) -> Path | No
     return old
 
 
+def is_whole(config: Config, name: str, public_key: Mapping[str, Any]) -> bool:
+    """Whether the keys folder has the private half of this public key, undamaged."""
+    try:
+        key = ECKey.import_key(_file(config, name, public_key).read_bytes())
+    except (FileNotFoundError, ValueError, JoseError):
+        return False
+    return key.is_private and key.thumbprint() == public_key["kid"]
+
+
 def copy(project: Project, source: Config, target: Config) -> bool:
-    """False if the project has a key, and neither side has its file."""
-    if project.public_key and _path(source, project).exists():
+    """False if the project has a key, and neither side has its file whole. A damaged file replaces no other."""
+    if not project.public_key:
+        return True
+    if is_whole(source, project.name, project.public_key):
         write_durably(_path(target, project), _path(source, project).read_bytes())
-    return not project.public_key or _path(target, project).exists()
+    return is_whole(target, project.name, project.public_key)
 
 
 def _install(config: Config, project: Project, key: ECKey) -> None:
@@ -58,4 +72,8 @@ def _install(config: Config, project: Project, key: ECKey) -> None:
 
 def _path(config: Config, project: Project) -> Path:
     assert project.public_key
-    return config.keys_folder() / f"{project.name}.{project.public_key['kid']}.pem"
+    return _file(config, project.name, project.public_key)
+
+
+def _file(config: Config, name: str, public_key: Mapping[str, Any]) -> Path:
+    return config.keys_folder() / f"{name}.{public_key['kid']}.pem"

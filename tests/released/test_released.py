@@ -161,7 +161,7 @@ def test_a_backup_restores_whole(either_database, originals, notes, sync_old_lib
     backup = shutil.copytree(originals / "backup", tmp_path / "backup")
     rows, files = stored_rows(Config.embedded(backup)), files_under(backup)
     with Stores() as stores, serving(stores) as url:
-        report = backups.restore(stores, backup, quietly)
+        report = backups.restore(stores, backup, quietly, keeps_staff=True)
         assert (report.projects, report.missing) == (["leaves", "plants"], [])
         assert changes(rows, stored_rows(Config())) <= {("projects", column) for column in MOVED_ON}
         assert files.items() <= files_under(backup).items()
@@ -171,6 +171,21 @@ def test_a_backup_restores_whole(either_database, originals, notes, sync_old_lib
         stable = make_stable(restored)
         synced = sync_old_library(restored, synthetic.draw(0, 900))
         assert (synced["errors"], synced["uploaded"], synced["version"]) == ([], 2, stable)
+
+
+def test_a_backup_has_no_journal_so_its_restore_locks_out_staff_but_no_device(either_database, originals, notes):
+    with Stores() as stores, serving(stores) as url:
+        assert backups.restore(stores, originals / "backup", quietly).revoked_staff > 0
+        restored = Plants(stores, url)
+        admitted = {
+            name for name, token in notes["tokens"].items() if restored.client(token).get("manifest").is_success
+        }
+        assert admitted == {"device", "paired"}
+        assert restored.client(notes["tokens"]["enrol"]).post("devices").status_code == 201
+        assert httpx.get(
+            f"{restored.url}/status", cookies={"ratoon_plants": notes["account"]["cookie"]}
+        ).is_client_error
+        assert httpx.get(url + notes["invitation"]).status_code == 404
 
 
 def test_todays_code_brings_a_backup_up_to_date(old_home, originals, tmp_path):

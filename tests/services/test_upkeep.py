@@ -86,7 +86,7 @@ def test_an_embedded_home_moves_to_postgresql_and_s3_and_is_backed_up_from_there
         assert train_now(stores, "plants", {"gate_tolerance": 1})["released"]
         backups.backup(stores, tmp_path / "backup", quietly)
         with Stores(Config.embedded(tmp_path / "back")) as again:
-            backups.restore(again, tmp_path / "backup", quietly)
+            backups.restore(again, tmp_path / "backup", quietly, keeps_staff=True)
             assert (rows(again), Plants(again).artifact()) == (rows(stores), moved.artifact())
 
 

@@ -38,15 +38,23 @@ def restore(
     reuse_objects: Annotated[
         bool, typer.Option("--reuse-objects", help="The object store has later objects, and nothing else uses it.")
     ] = False,
+    keep_staff: Annotated[
+        bool, typer.Option("--keep-staff", help="The service was stopped before this backup, and has not run since.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill the configured stores, which have to be empty. This also moves a home to PostgreSQL and S3."""
+    """Fill the configured stores, which have to be empty. This also moves a home to PostgreSQL and S3.
+
+    Revocations, erasures, rollbacks and toxic marks since the backup are made again. Where some may be unknown, every
+    curator and admin loses their access.
+    """
     from ratoon.stores import Stores
     from ratoon.upkeep import backups
 
     with Stores() as stores, progress() as show:
-        report = backups.restore(stores, folder.absolute(), show, reuse_objects)
+        report = backups.restore(stores, folder.absolute(), show, reuse_objects, keep_staff)
     note(f"The signing keys are in {stores.config.keys_folder()}, which every worker and sweep has to see.")
+    note("Once the service runs on these stores, run `ratoon backup`.")
     _conclude(report, "Restored", as_json)
 
 
@@ -103,9 +111,12 @@ def _names(stores: "Stores", name: str | None) -> list[str]:
 
 
 def _conclude(report: "Report", done: str, as_json: bool) -> None:
+    for remark in report.notes:
+        note(f"{remark}.")
     if as_json:
         print_json(asdict(report))
     else:
+        print_list("Damaged, and copied anew", report.repaired)
         print_list("Missing or damaged", report.missing)
         print(f"{done} {', '.join(report.projects)}: {report.objects} objects, of which {report.copied} were new.")
     if report.missing:

@@ -46,8 +46,10 @@ def check(stores: Stores, name: str, show: Show, quick: bool = False, accepts_lo
     found.problems += [
         f"{need.name} is missing or damaged" for need in (*lost, *find(stores.models(name), files, show))
     ]
-    if project.public_key and not keys.is_here(stores.config, project):
-        found.problems.append("its signing key is not in RATOON_KEYS_DIR; with Compose, check in the worker")
+    if project.public_key and not keys.is_whole(stores.config, name, project.public_key):
+        found.problems.append(
+            "its signing key is not in RATOON_KEYS_DIR, or is damaged; with Compose, check in the worker"
+        )
     return found
 
 
