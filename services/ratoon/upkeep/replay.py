@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from ratoon import contributors, jobs, keys, releases, rollouts, tokens
 from ratoon.batching import chunks
 from ratoon.config import Config
+from ratoon.errors import Conflict
 from ratoon.journal.facts import (
     ClaimErased,
     Fact,
@@ -99,12 +100,20 @@ def _revert(session: Session, project: Project, facts: Sequence[ReleaseReverted]
     undone = [found for found in releases.listed(session, project) if found.version in reasons and not found.reverted]
     for release in undone:
         if not release.reverted:
-            # The release to go back to may have been on its way when the backup was made, and become stable since.
-            while project.rollout and project.stable_version < release.parent:
-                rollouts.promote(session, project, now)
-            rollouts.roll_back(session, project, release.parent, reasons[release.version], now)
+            _go_back(session, project, release.parent, reasons[release.version], now)
         release.reverted = reasons[release.version]
     return _counted(len(undone), "releases reverted again")
+
+
+def _go_back(session: Session, project: Project, version: int, reason: str, now: datetime) -> None:
+    try:
+        rollouts.roll_back(session, project, version, reason, now)
+    except Conflict:
+        if project.rollout is None:
+            raise
+        # That version was still on its way when the backup was made, and became stable before the rollback.
+        rollouts.promote(session, project, now)
+        _go_back(session, project, version, reason, now)
 
 
 def _withdraw(session: Session, project: Project, facts: Sequence[PhotoWithdrawn], now: datetime) -> list[str]:
