@@ -20,6 +20,8 @@ from tests.harness import Meddler, Plants
 
 # A migration may rebuild these indexes, so tests use them and do not compare their rows.
 INDEXES = {"taxon_keys", "fingerprint_bands"}
+# A migration may blank more of an erased observation, but not these.
+KEPT_BY_ERASURE = ("public_id", "sha256", "state", "erased")
 # What a restore moves on, so that devices that are ahead of the backup still update.
 MOVED_ON = {"last_version", "sequence", "expires_at", "recorded_since", "manifest", "signed_manifest"}
 
@@ -39,6 +41,9 @@ def stored_rows(config):
             rows = connection.execute(select(table)).mappings()
             tables[name] = {tuple(row[column.name] for column in table.primary_key): dict(row) for row in rows}
     engine.dispose()
+    for key, row in tables["observations"].items():
+        if row["erased"]:
+            tables["observations"][key] = {column: row[column] for column in KEPT_BY_ERASURE}
     return tables
 
 
