@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import contributors, jobs, keys, releases, rollouts, tokens
+from ratoon import contributors, guards, jobs, keys, releases, rollouts, taxon_edits, tokens
 from ratoon.batching import chunks
 from ratoon.config import Config
 from ratoon.errors import Conflict
@@ -142,6 +142,9 @@ def _erase_claims(session: Session, project: Project, facts: Sequence[ClaimErase
 
 
 def _edit_taxa(session: Session, project: Project, facts: Sequence[TaxonFact], now: datetime) -> list[str]:
+    if not facts:
+        return []
+    were_dangerous = guards.dangerous(session, project)
     edits, failures = 0, []
     for fact in facts:
         try:
@@ -149,6 +152,8 @@ def _edit_taxa(session: Session, project: Project, facts: Sequence[TaxonFact], n
                 edits += taxon_replay.apply(session, project, fact, now)
         except RatoonError as error:
             failures.append(f"a change of the taxon {fact.name!r} could not be made again, so check it: {error}")
+    # Only once, since it reads every taxon and a toxic list is many facts.
+    taxon_edits.follow_up(session, project, were_dangerous, now)
     return _counted(edits, "changes of taxa made again") + failures
 
 

@@ -2,17 +2,18 @@
 
 from datetime import datetime
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from ratoon import taxa, taxon_edits
 from ratoon.journal.facts import TaxonFact, TaxonMarked, TaxonMerged, TaxonRenamed
-from ratoon.tables import Project, Taxon
+from ratoon.tables import LookAlike, Project, Taxon
 from ratoon.taxon_edits import Changes
 from ratoon.text import fold
 
 
 def apply(session: Session, project: Project, fact: TaxonFact, now: datetime) -> bool:
-    """Says whether that changed anything."""
+    """Says whether that changed anything. `taxon_edits.follow_up` has to follow the last fact."""
     match fact:
         case TaxonRenamed():
             return _rename(session, project, fact, now)
@@ -44,18 +45,15 @@ def _mark(session: Session, project: Project, fact: TaxonMarked, now: datetime) 
     if existing is None and not (fact.toxicity == "toxic" or fact.sensitive or fact.look_alikes):
         return False
     taxon = existing or taxa.add(session, project, fact.name)
-    look_alikes = [_named_or_added(session, project, name) for name in fact.look_alikes]
-    has_pairs = {other.id for other in look_alikes} == set(taxa.describe(session, [taxon])[0].look_alikes)
-    if existing and has_pairs and (taxon.toxicity, taxon.sensitive) == (fact.toxicity, fact.sensitive):
-        return False
-    # Not validated, since the limits on one request do not bind what many requests have built up.
-    changes = Changes.model_construct(
-        toxicity=fact.toxicity,  # type: ignore[arg-type]
-        sensitive=fact.sensitive,
-        look_alikes=None if has_pairs else [_label(other) for other in look_alikes],
-    )
-    taxon_edits.change(session, project, _label(taxon), changes, now)
-    return True
+    wanted = {_named_or_added(session, project, name).id for name in fact.look_alikes}
+    paired = set(session.scalars(select(LookAlike.other_id).where(LookAlike.taxon_id == taxon.id, LookAlike.listed)))
+    is_changed = (taxon.toxicity, taxon.sensitive, paired) != (fact.toxicity, fact.sensitive, wanted)
+    taxon.toxicity = fact.toxicity
+    taxon.sensitive = fact.sensitive
+    if paired - wanted:
+        taxon_edits.change(session, project, _label(taxon), Changes(look_alikes=[]), now)
+    taxon_edits.pair(session, taxon, sorted(wanted))
+    return is_changed
 
 
 def _named(session: Session, project: Project, name: str) -> Taxon | None:
