@@ -24,6 +24,8 @@ INDEXES = {"taxon_keys", "fingerprint_bands"}
 KEPT_BY_ERASURE = ("public_id", "sha256", "state", "erased")
 # What a restore moves on, so that devices that are ahead of the backup still update.
 MOVED_ON = {"last_version", "sequence", "expires_at", "recorded_since", "manifest", "signed_manifest"}
+# These may come to name later versions of the same models, so `models_on_offer` is compared in their place.
+VERSIONS = {"version", "stable_version", "stored_rollout"}
 
 
 def quietly(*_):
@@ -60,6 +62,14 @@ def changes(before, after):
 
 def files_under(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def models_on_offer(project):
+    """The first versions of the stable model and of the newest one."""
+    status = project.status()
+    runs = {release.version: release.job_id for release in status.releases}
+    first_versions = {release.job_id: release.version for release in reversed(status.releases)}
+    return first_versions[runs[status.stable_version]], first_versions[runs[status.version]]
 
 
 def make_stable(project):
@@ -168,7 +178,8 @@ def test_a_backup_restores_whole(either_database, originals, notes, sync_old_lib
     with Stores() as stores, serving(stores) as url:
         report = backups.restore(stores, backup, quietly, keeps_staff=True)
         assert (report.projects, report.missing) == (["leaves", "plants"], [])
-        assert changes(rows, stored_rows(Config())) <= {("projects", column) for column in MOVED_ON}
+        assert changes(rows, stored_rows(Config())) <= {("projects", column) for column in MOVED_ON | VERSIONS}
+        assert models_on_offer(Plants(stores)) == (2, 4)
         assert files.items() <= files_under(backup).items()
         with stores.database.read() as session:
             assert [checks.check(stores, name, quietly).problems for name in projects.names(session)] == [[], []]
@@ -200,4 +211,4 @@ def test_todays_code_brings_a_backup_up_to_date(old_home, originals, tmp_path):
     assert (report.missing, report.copied) == ([], 0)
     with Stores(Config.embedded(tmp_path / "restored")) as restored:
         assert backups.restore(restored, backup, quietly).missing == []
-        assert Plants(restored).status().version == 4
+        assert models_on_offer(Plants(restored)) == (2, 4)
