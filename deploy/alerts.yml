@@ -49,3 +49,7 @@ groups:
         expr: max(ratoon_unsent_events) > 0
         for: 1h
         annotations: {summary: "The webhook does not take its events."}
+      - alert: RatoonRestoreAtRisk
+        expr: max(ratoon_restore_risks) > 0
+        for: 1h
+        annotations: {summary: "A restore would lose a new signing key, or undo a revocation; see `ratoon status`."}

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import delivery_warnings, fleet, increments, jobs, readiness, releases, triage
 from ratoon.tables import Job, JobState, Observation, Project, Review, Role, State, Token
+from ratoon.upkeep import last_backup
 
 RECENT_RUNS = 40
 # Jobs that are shown only when they fail.
@@ -97,9 +98,12 @@ def status(session: Session, project: Project, now: datetime) -> Status:
         version=project.version,
         stable_version=project.stable_version,
         needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
-        warnings=delivery_warnings.listed(session, project, now)
-        + _warnings(session, project, list(runs), now)
-        + blocked,
+        warnings=[
+            *delivery_warnings.listed(session, project, now),
+            *_warnings(session, project, list(runs), now),
+            *blocked,
+            *last_backup.warnings(session, project, now),
+        ],
         observations=by_state,
         curation=curation,
         increments=Increments(

@@ -43,6 +43,7 @@ def sweep(stores: Stores, wake: Callable[[Lane], None]) -> None:
         ).all()
     for _, lane in waiting:
         wake(Lane(lane))
+    stores.database.copy_journal()
     events.deliver(stores)
 
 

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import descriptions, events, jobs, manifest, rollouts
 from ratoon.tables import Event, Job, JobState, Observation, Project, State
+from ratoon.upkeep import last_backup
 
 DESCRIPTIONS = {
     "manifest_expiry_timestamp_seconds": "When the first of the projects' manifests expires",
@@ -23,6 +24,7 @@ DESCRIPTIONS = {
     "pending_observations": "Observations that wait for review",
     "damaged_photos": "Photos that are missing from the object store, or damaged",
     "unsent_events": "Events that the webhook has yet to take",
+    "restore_risks": "Keys that no backup holds, and journals that have not reached the object store",
 }
 
 
@@ -50,4 +52,7 @@ def read(session: Session, now: datetime, has_webhook: bool) -> dict[str, float]
         "pending_observations": one(func.count(), any_project, Observation.state == State.PENDING),
         "damaged_photos": one(func.count(), any_project, Observation.damaged, ~Observation.erased),
         "unsent_events": one(func.count(), *unsent) if has_webhook else 0,
+        "restore_risks": sum(
+            len(last_backup.warnings(session, project, now)) for project in session.scalars(select(Project)).all()
+        ),
     }

@@ -1,6 +1,7 @@
 """The database's tables. Only `ratoon_migrations` creates or changes them."""
 
 from ratoon.tables.base import Base
+from ratoon.tables.journal import JournalEntry, LastBackup
 from ratoon.tables.observations import (
     FingerprintBand,
     Observation,
@@ -26,7 +27,9 @@ __all__ = [
     "Increment",
     "Job",
     "JobState",
+    "JournalEntry",
     "Lane",
+    "LastBackup",
     "LookAlike",
     "Observation",
     "Patch",
