@@ -384,6 +384,19 @@ def test_toxic_marks_and_look_alikes_outlast_a_restore(either_database, plants, 
     assert restored.taxa()[0]["name"] == "Gelsemium elegans"
 
 
+def test_a_replayed_list_or_genus_reaches_no_more_and_no_less_than_it_did(plants, backup, restore):
+    add_taxa(plants, "Gelsemium elegans", "Jasminum nervosum", "Datura metel")
+    backups.backup(plants.stores, backup, quietly)
+    plants.as_("admin").post("taxa/toxic", json={"names": ["Datura spp.", "Gelsemium elegans"]}).raise_for_status()
+    change(plants, "Gelsemium elegans", look_alikes=["Jasminum"])
+    restored = restore()
+    for project in (plants, restored):
+        add_taxa(project, "Datura stramonium", "Jasminum sambac")
+    assert marks(restored) == marks(plants)
+    assert marks(restored)["Datura stramonium"][0]
+    assert marks(restored)["Jasminum sambac"] == (False, False, {"Gelsemium elegans"})
+
+
 def test_a_writer_that_uses_bulk_statements_is_journalled_too(either_database, plants, backup, restore):
     devices = [issue(plants, "device") for _ in range(3)]
     add_taxa(plants, "Gelsemium elegans", "Lonicera japonica")

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from ratoon.batching import chunks
 from ratoon.journal import facts
 from ratoon.journal.facts import Entry, Fact
-from ratoon.journal.watching import WATCHED, Changes
+from ratoon.journal.watching import IS_GIVEN, WATCHED, Changes
 from ratoon.objects import sha256
 from ratoon.tables import Account, LookAlike, Observation, Project, Receipt, Release, State, Taxon, Token
 from ratoon.tables.journal import JournalEntry
@@ -80,11 +80,16 @@ def _taxon_facts(session: Session, changes: Changes) -> Iterator[tuple[int, Fact
         look_alikes = defaultdict(list)
         pairs = select(LookAlike.taxon_id, Taxon.name).join(Taxon, Taxon.id == LookAlike.other_id)
         own = LookAlike.taxon_id.in_(taxon.id for taxon in chunk)
-        for taxon_id, name in session.execute(pairs.where(own, LookAlike.listed).order_by(Taxon.name)):
+        for taxon_id, name in session.execute(pairs.where(own, IS_GIVEN).order_by(Taxon.name)):
             look_alikes[taxon_id].append(name)
         for taxon in chunk:
             marked = facts.TaxonMarked(
-                name=taxon.name, toxicity=taxon.toxicity, sensitive=taxon.sensitive, look_alikes=look_alikes[taxon.id]
+                name=taxon.name,
+                toxicity=taxon.toxicity,
+                sensitive=taxon.sensitive,
+                look_alikes=look_alikes[taxon.id],
+                listed_as=taxon.listed_as,
+                is_distinct=taxon.is_distinct,
             )
             yield taxon.project_id, marked
 

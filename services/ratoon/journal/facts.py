@@ -69,6 +69,8 @@ class TaxonMarked(BaseModel):
     toxicity: str
     sensitive: bool
     look_alikes: list[str]
+    listed_as: list[str]
+    is_distinct: bool
 
 
 class KeyRotated(BaseModel):

@@ -16,9 +16,11 @@ WATCHED: dict[type, tuple[InstrumentedAttribute[Any], set[str]]] = {
     Observation: (Observation.id, {"state", "erased"}),
     Receipt: (Receipt.public_id, {"claim"}),
     Release: (Release.id, {"reverted"}),
-    Taxon: (Taxon.id, {"name", "merged_into", "toxicity", "sensitive"}),
+    Taxon: (Taxon.id, {"name", "merged_into", "toxicity", "sensitive", "listed_as", "is_distinct"}),
     Project: (Project.id, {"public_key"}),
 }
+# Look-alikes that somebody gave. Inherited ones are worked out again after a restore.
+IS_GIVEN = LookAlike.listed & ~LookAlike.inherited
 
 
 class Changes:
@@ -32,10 +34,11 @@ class Changes:
         event.listen(session, "do_orm_execute", self._note_statement)
 
     def _note_flush(self, session: Session, _: object) -> None:
-        for row in (*session.new, *session.deleted):
-            if isinstance(row, LookAlike) and row.listed:
+        for row in (*session.new, *session.dirty, *session.deleted):
+            if isinstance(row, LookAlike) and row.listed and not row.inherited:
                 self.keys[Taxon].add(row.taxon_id)
-            elif isinstance(row, Taxon) and (row.toxicity == "toxic" or row.sensitive):
+        for row in session.new:
+            if isinstance(row, Taxon) and (row.toxicity == "toxic" or row.sensitive):
                 self.keys[Taxon].add(row.id)
         for row in session.dirty:
             if type(row) in WATCHED and not _is_routine(row):
@@ -56,9 +59,10 @@ class Changes:
             return
         table = execution.bind_mapper.class_
         if table is LookAlike and isinstance(statement, Insert):
-            self.keys[Taxon].update(pair["taxon_id"] for pair in _assigned(execution) if pair.get("listed"))
+            given = [pair for pair in _assigned(execution) if pair.get("listed") and not pair.get("inherited")]
+            self.keys[Taxon].update(pair["taxon_id"] for pair in given)
         elif table is LookAlike:
-            self.keys[Taxon].update(_matching(execution, LookAlike.taxon_id, LookAlike.listed))
+            self.keys[Taxon].update(_matching(execution, LookAlike.taxon_id, IS_GIVEN))
         elif table in WATCHED and isinstance(statement, Update):
             key, columns = WATCHED[table]
             if not columns.isdisjoint(_assigned(execution)[0]):

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from ratoon import taxa, taxon_edits
 from ratoon.journal.facts import TaxonFact, TaxonMarked, TaxonMerged, TaxonRenamed
+from ratoon.journal.watching import IS_GIVEN
 from ratoon.tables import LookAlike, Project, Taxon
 from ratoon.taxon_edits import Changes
 from ratoon.text import fold
@@ -46,10 +47,12 @@ def _mark(session: Session, project: Project, fact: TaxonMarked, now: datetime) 
         return False
     taxon = existing or taxa.add(session, project, fact.name)
     wanted = {_named_or_added(session, project, name).id for name in fact.look_alikes}
-    paired = set(session.scalars(select(LookAlike.other_id).where(LookAlike.taxon_id == taxon.id, LookAlike.listed)))
+    paired = set(session.scalars(select(LookAlike.other_id).where(LookAlike.taxon_id == taxon.id, IS_GIVEN)))
     is_changed = (taxon.toxicity, taxon.sensitive, paired) != (fact.toxicity, fact.sensitive, wanted)
     taxon.toxicity = fact.toxicity
     taxon.sensitive = fact.sensitive
+    taxon.listed_as = fact.listed_as
+    taxon.is_distinct = fact.is_distinct
     if paired - wanted:
         taxon_edits.change(session, project, _label(taxon), Changes(look_alikes=[]), now)
     taxon_edits.pair(session, taxon, sorted(wanted))
