@@ -30,6 +30,8 @@ class Split(StrEnum):
     TRAIN = "train"
     CALIBRATION = "calibration"
     HOLDOUT = "holdout"
+    # Neither learnt from nor scored on, because it resembles photos that have to stay apart.
+    UNUSED = "unused"
 
 
 class Observation(OfProject, Base):
@@ -49,7 +51,7 @@ class Observation(OfProject, Base):
         Index(None, "project_id", "group_id"),
         Index(None, "project_id", "url_hash"),
         Index(None, "project_id", "group_name", "contributor_id"),
-        Index(None, "contributor_id"),
+        Index(None, "contributor_id", "id"),
     )
 
     public_id: Mapped[str] = mapped_column(unique=True)
@@ -98,8 +100,9 @@ class Observation(OfProject, Base):
     discarded_at: Mapped[datetime | None]
     freed: Mapped[bool] = mapped_column(default=False, server_default=false())
 
-    # The teacher that scored it, from how many reference photos, and its `[taxon, probability]` pairs, best first.
+    # The name of the teacher that scored it; unset again once the project has another teacher.
     scorer: Mapped[str | None]
+    # How many reference photos the teacher had, and its `[taxon, probability]` pairs, best first.
     scored_with: Mapped[int | None]
     suggestions: Mapped[list[list[float]]] = mapped_column(default=list)
     suggested_id: Mapped[int | None]
@@ -109,6 +112,8 @@ class Observation(OfProject, Base):
     drawn: Mapped[bool] = mapped_column(default=False)
     # For a draw: whether every expert who saw it upheld its label. Nothing but their undo takes an error back.
     upheld: Mapped[bool | None]
+    # The project's revision at which it put its contributor back on probation, if it did.
+    lapse: Mapped[int | None]
     # Verified, though the teacher strongly disagrees.
     flagged: Mapped[bool] = mapped_column(default=False)
     # Why it waits for an expert, its place in the queue, and who has been handed it.
@@ -152,6 +157,31 @@ class SplitCounter(Base):
     project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
     label: Mapped[str] = mapped_column(primary_key=True)
     groups: Mapped[int]
+    # Those of the groups that came as verified imports. They have a sequence of their own, which no upload advances.
+    imported: Mapped[int] = mapped_column(server_default="0")
+
+
+class Scorer(Base):
+    """The teacher that a project's scores, and so its proof, come from."""
+
+    __tablename__ = "scorers"
+
+    project_id: Mapped[int] = mapped_column(ForeignKey("projects.id"), primary_key=True)
+    # The project's `teacher`, `teacher_weights` and `teacher_size` when the worker last looked.
+    name: Mapped[str]
+    weights: Mapped[str | None]
+    size: Mapped[int]
+    # Of the name, the size and the bytes of the weights file. Unset until a worker has read the file.
+    digest: Mapped[str | None]
+
+
+class Recall(Base):
+    """Ties an automatically accepted observation that went back to the queue to the error that sent it there."""
+
+    __tablename__ = "recalls"
+
+    cause_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), primary_key=True)
+    observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), primary_key=True, index=True)
 
 
 class Review(Base):
@@ -176,3 +206,5 @@ class StandingReview(Base):
 
     review_id: Mapped[int] = mapped_column(ForeignKey("reviews.id"), primary_key=True)
     observation_id: Mapped[int] = mapped_column(ForeignKey("observations.id"), index=True)
+    # The observation as the review found it, for an undo. Unset for reviews that an earlier Ratoon stored.
+    before: Mapped[dict[str, Any] | None]
