@@ -1,13 +1,17 @@
 """Assigns each new observation to a group, and each group, once, to a split.
 
 Photos of one plant, and near-duplicates, share a group, so that no model is scored on what it trained on.
+
+Only the operator's verified import can move a photo that has ever been verified. An upload that links groups which
+have to stay apart is itself left unused, whatever its verdict, so no review can move or taint the holdout either.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import ColumnElement, insert, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import fingerprints
@@ -21,12 +25,29 @@ START = 0.68
 # What observations of one group share: a band of their fingerprints, or a name for the group and whose name it is.
 Key = int | tuple[int | None, str]
 
+# An observation gets its first revision when it is first verified.
+_WAS_VERIFIED = Observation.revision.is_not(None)
+_IS_USED = Observation.split != Split.UNUSED
+
 
 @dataclass(slots=True)
 class _Neighbour:
+    public_id: str
     group_id: str
     split: str
     fingerprint: bytes | None
+    was_verified: bool
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group that an upload is related to."""
+
+    split: str
+    # Whether any of its photos has ever been verified, and so may have been trained or scored on.
+    was_verified: bool
+    # Whether all its photos are from the upload's contributor.
+    is_own: bool
 
 
 def split_for(nth: int, settings: Settings) -> Split:
@@ -43,6 +64,18 @@ def split_for(nth: int, settings: Settings) -> Split:
     return Split.TRAIN
 
 
+def split_of_link(groups: Collection[Group]) -> str:
+    """The split of an upload that links these groups. Only its contributor's own unverified ones may follow it."""
+    fixed = {group.split for group in groups if group.was_verified or not group.is_own}
+    if len(fixed) > 1:
+        return Split.UNUSED
+    split = _common(fixed or {group.split for group in groups})
+    # Verified groups are not merged, and one of them may yet move to train without the other.
+    if split != Split.TRAIN and sum(group.was_verified for group in groups) > 1:
+        return Split.UNUSED
+    return split
+
+
 def place(session: Session, project: Project, arrivals: Sequence[Observation]) -> None:
     """Adds them to the session, each with its group and, unless it brings one, its split.
 
@@ -50,29 +83,33 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
     """
     bands = {new.public_id: fingerprints.bands(new.fingerprint) if new.fingerprint else [] for new in arrivals}
     neighbours = _neighbours(session, project, arrivals, {band for own in bands.values() for band in own})
+    linker = _Linker(session, project, neighbours)
     settings = project.settings
     labels = {new.public_id: (new.domain if settings.counts else new.proposed_key) or "" for new in arrivals}
     counters = _counters(session, project, set(labels.values()))
     for new in arrivals:
-        keys: list[Key] = [*bands[new.public_id], *filter(None, [_named(new, settings)])]
-        related = {
-            other.group_id: other.split
+        # The name comes first, so that a photo stays with its own plant where it cannot join every group.
+        keys: list[Key] = [*filter(None, [_named(new, settings)]), *bands[new.public_id]]
+        related = [
+            other
             for key in keys
             for other in neighbours[key]
-            if isinstance(key, tuple) or _look_alike(new, other)
-        }
-        if related:
-            new.group_id, new.split = _joined(session, project, related)
+            if other.split != Split.UNUSED and (isinstance(key, tuple) or _look_alike(new, other))
+        ]
+        if new.split == Split.UNUSED:
+            new.group_id = related[0].group_id if related else new.public_id
+        elif _was_verified(new):
+            if not any(other.was_verified for other in related):
+                _start_group(new, counters[labels[new.public_id]], settings)
+                related.append(_as_neighbour(new))
+            new.group_id, new.split = linker.link_verified(related)
+        elif related:
+            new.group_id, new.split = linker.link_unverified(related, new.contributor_id)
         else:
-            counter = counters[labels[new.public_id]]
-            new.group_id, new.split = new.public_id, new.split or split_for(counter.groups, settings)
-            counter.groups += 1
-        if len(related) > 1:
-            for other in (other for others in neighbours.values() for other in others if other.group_id in related):
-                other.group_id, other.split = new.group_id, new.split
+            _start_group(new, counters[labels[new.public_id]], settings)
         session.add(new)
         for key in keys:
-            neighbours[key].append(_Neighbour(new.group_id, new.split, new.fingerprint))
+            neighbours[key].append(_as_neighbour(new))
     session.flush()
     rows = [{"band": band, "observation_id": new.id} for new in arrivals for band in bands[new.public_id]]
     if rows:
@@ -80,21 +117,97 @@ def place(session: Session, project: Project, arrivals: Sequence[Observation]) -
 
 
 def name_group(session: Session, project: Project, observation: Observation, name: str) -> None:
-    """For one that was placed before its plant was known."""
+    """Joins an imported photo, which was placed before its plant was known, to that plant's other photos."""
     session.flush()
     with session.no_autoflush:
         observation.group_name = name
-        others = [one for found in _neighbours(session, project, [observation], set()).values() for one in found]
-    _joined(session, project, {observation.group_id: observation.split} | {one.group_id: one.split for one in others})
+        neighbours = _neighbours(session, project, [observation], set())
+    if observation.split == Split.UNUSED:
+        return
+    related = [*chain.from_iterable(neighbours.values()), _as_neighbour(observation)]
+    linker = _Linker(session, project, neighbours)
+    if _was_verified(observation):
+        linker.link_verified(related)
+    else:
+        observation.group_id, observation.split = linker.link_unverified(related, observation.contributor_id)
 
 
-def _joined(session: Session, project: Project, groups: Mapping[str, str]) -> tuple[str, str]:
-    """Makes one group of these, which each have a split. A link between two splits takes it out of scoring."""
-    group, split = min(groups), next(iter(groups.values())) if len(set(groups.values())) == 1 else Split.TRAIN
-    if len(groups) > 1:
-        linked = (Observation.project_id == project.id, Observation.group_id.in_(groups))
-        session.execute(update(Observation).where(*linked).values(group_id=group, split=split))
-    return group, split
+class _Linker:
+    """Merges the groups that a photo links, in the database and among the neighbours that were read from it."""
+
+    def __init__(self, session: Session, project: Project, neighbours: Mapping[Key, list[_Neighbour]]) -> None:
+        self._session = session
+        self._in_project = Observation.project_id == project.id
+        self._neighbours = neighbours
+
+    def link_unverified(self, related: Sequence[_Neighbour], contributor_id: int | None) -> tuple[str, str]:
+        """The group and the split of an unverified photo with these relatives."""
+        splits = {other.group_id: other.split for other in related}
+        if len(splits) == 1:
+            return related[0].group_id, related[0].split
+        is_foreign = Observation.contributor_id.is_distinct_from(contributor_id)
+        groups = {
+            group_id: Group(split, self._has(group_id, _WAS_VERIFIED), not self._has(group_id, is_foreign))
+            for group_id, split in splits.items()
+        }
+        if (split := split_of_link(groups.values())) == Split.UNUSED:
+            return related[0].group_id, split
+        verified = [group_id for group_id, group in groups.items() if group.was_verified]
+        joined = verified[0] if verified else min(groups)
+        self._merge(groups.keys() - verified, joined, split)
+        return joined, split
+
+    def link_verified(self, related: Sequence[_Neighbour]) -> tuple[str, str]:
+        """The same for a verified import. Its verified relatives alone decide, and the others give way."""
+        deciding = {other.group_id: other.split for other in related if other.was_verified}
+        joined, split = min(deciding), _common(set(deciding.values()))
+        others = {other.group_id for other in related} - deciding.keys()
+        unverified = {group_id for group_id in others if not self._has(group_id, _WAS_VERIFIED)}
+        for other in related:
+            if other.group_id in others - unverified and {other.split, split} != {Split.TRAIN}:
+                self._leave_unused(other.public_id)
+        if len(deciding) + len(unverified) > 1:
+            self._merge(deciding.keys() | unverified, joined, split)
+        return joined, split
+
+    def _has(self, group_id: str, condition: ColumnElement[bool]) -> bool:
+        members = select(Observation.id).where(self._in_project, Observation.group_id == group_id)
+        return self._session.scalar(members.where(condition, _IS_USED).limit(1)) is not None
+
+    def _merge(self, group_ids: Collection[str], joined: str, split: str) -> None:
+        members = update(Observation).where(self._in_project, Observation.group_id.in_(group_ids))
+        self._session.execute(members.where(_IS_USED).values(split=split))
+        self._session.execute(members.values(group_id=joined))
+        for other in chain.from_iterable(self._neighbours.values()):
+            if other.group_id in group_ids and other.split != Split.UNUSED:
+                other.group_id, other.split = joined, split
+
+    def _leave_unused(self, public_id: str) -> None:
+        self._session.execute(update(Observation).where(Observation.public_id == public_id).values(split=Split.UNUSED))
+        for other in chain.from_iterable(self._neighbours.values()):
+            if other.public_id == public_id:
+                other.split = Split.UNUSED
+
+
+def _common(splits: set[str]) -> str:
+    """The split of groups that become one. A link between two splits takes them out of scoring."""
+    return next(iter(splits)) if len(splits) == 1 else Split.TRAIN
+
+
+def _start_group(new: Observation, counter: SplitCounter, settings: Settings) -> None:
+    nth = counter.imported if _was_verified(new) else counter.groups
+    new.group_id, new.split = new.public_id, new.split or split_for(nth, settings)
+    counter.groups += 1
+    if _was_verified(new):
+        counter.imported += 1
+
+
+def _was_verified(observation: Observation) -> bool:
+    return observation.revision is not None
+
+
+def _as_neighbour(photo: Observation) -> _Neighbour:
+    return _Neighbour(photo.public_id, photo.group_id, photo.split, photo.fingerprint, _was_verified(photo))
 
 
 def _named(new: Observation, settings: Settings) -> tuple[int | None, str] | None:
@@ -110,16 +223,20 @@ def _neighbours(
     session: Session, project: Project, arrivals: Sequence[Observation], bands: set[int]
 ) -> defaultdict[Key, list[_Neighbour]]:
     found: defaultdict[Key, list[_Neighbour]] = defaultdict(list)
-    others = select(Observation.group_id, Observation.split, Observation.fingerprint)
+    others = select(
+        Observation.public_id, Observation.group_id, Observation.split, Observation.fingerprint, _WAS_VERIFIED
+    ).where(_IS_USED)
     alike = (
         others.add_columns(FingerprintBand.band).join(FingerprintBand).where(FingerprintBand.project_id == project.id)
     )
-    for group, split, fingerprint, band in session.execute(alike.where(FingerprintBand.band.in_(bands))):
-        found[band].append(_Neighbour(group, split, fingerprint))
+    for *row, band in session.execute(alike.where(FingerprintBand.band.in_(bands))):
+        found[band].append(_Neighbour(*row))
     settings = project.settings
+    # A name's photos share a split, so any one of them tells an upload enough. An import may have to move each.
+    most = None if any(_was_verified(new) for new in arrivals) else 1
     for contributor, name in {key for new in arrivals if (key := _named(new, settings))}:
         named = others.where(Observation.project_id == project.id, Observation.group_name == name)
-        rows = session.execute((named if settings.counts else named.filter_by(contributor_id=contributor)).limit(1))
+        rows = session.execute((named if settings.counts else named.filter_by(contributor_id=contributor)).limit(most))
         found[contributor, name] = [_Neighbour(*row) for row in rows]
     return found
 
@@ -127,6 +244,8 @@ def _neighbours(
 def _counters(session: Session, project: Project, labels: set[str]) -> dict[str, SplitCounter]:
     query = select(SplitCounter).where(SplitCounter.project_id == project.id, SplitCounter.label.in_(labels))
     found = {counter.label: counter for counter in session.scalars(query)}
-    new = {label: SplitCounter(project_id=project.id, label=label, groups=0) for label in labels - found.keys()}
+    new = {
+        label: SplitCounter(project_id=project.id, label=label, groups=0, imported=0) for label in labels - found.keys()
+    }
     session.add_all(new.values())
     return found | new
