@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import BackgroundTasks, Query, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from ratoon import cases, observations, projects, review_queue, reviews
+from ratoon import cases, experts, observations, projects, review_queue, reviews
 from ratoon.cases import Case, ReviewRecord
 from ratoon.observations import Page, Record
 from ratoon.reviews import Decision
@@ -64,8 +64,9 @@ def case(id: Text, caller: Authorised, stores: WithStores) -> Case:
 
 @router.get("/observations/{id}/reviews")
 def trail(id: Text, caller: Authorised, stores: WithStores) -> list[ReviewRecord]:
-    """The audit trail; empty while a blind second opinion is wanted."""
-    return case(id, caller, stores).reviews
+    """The audit trail. While a blind opinion is wanted, it leaves out what other experts said, or said and undid."""
+    with stores.database.read() as session:
+        return cases.trail(session, observations.find(session, caller, id), experts.tokens_of(session, caller))
 
 
 @router.post("/observations/{id}/reviews", status_code=201)

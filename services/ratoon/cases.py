@@ -1,12 +1,14 @@
 """All that a curator is shown of one observation."""
 
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import contributors, guards, observations, taxa
+from ratoon import contributors, experts, guards, observations, taxa
 from ratoon.contributors import ContributorRecord
 from ratoon.observations import Record
 from ratoon.tables import Contributor, Observation, Project, Review, Split, State, Taxon, Token
@@ -40,7 +42,7 @@ class Case:
     suggestions: list[Option]
     contributor: ContributorRecord | None
     near_duplicates: list[Record]
-    # Empty while a second opinion is wanted, which has to be blind.
+    # Without any that could sway an opinion that is still wanted.
     reviews: list[ReviewRecord]
 
 
@@ -59,25 +61,49 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
     group = group.where(~Observation.freed)
     others = group.where(Observation.id != observation.id, Observation.state != State.WITHDRAWN).limit(NEAR_DUPLICATES)
     contributor = observation.contributor_id and session.get_one(Contributor, observation.contributor_id)
-    is_blind = observation.state == State.PENDING and observation.reason == "second_opinion"
     return Case(
         observation=observations.record(observation),
         proposed=options[proposed.id] if proposed else None,
         suggestions=[options[taxon] for taxon in sorted(scores, key=lambda taxon: -scores[taxon])],
         contributor=contributors.describe(contributor) if contributor else None,
         near_duplicates=[observations.record(one) for one in session.scalars(others)],
-        reviews=[] if is_blind else trail(session, observation),
+        reviews=trail(session, observation),
     )
 
 
-def trail(session: Session, observation: Observation) -> list[ReviewRecord]:
-    """Every review, undone ones included, with each taxon as it was chosen."""
+def trail(session: Session, observation: Observation, own_tokens: Collection[int] = ()) -> list[ReviewRecord]:
+    """The reviews that a reader who holds these tokens may see, with each taxon as it was chosen.
+
+    That is all of them, undone ones included, once the observation is settled or disputed. Until then the next
+    opinion has to be blind, so the reader sees only their own, and those behind a verdict that is now in doubt.
+    """
     query = select(Review, Token.note, Taxon.name).join(Token, Token.id == Review.reviewer_id)
     query = query.outerjoin(Taxon, Taxon.id == Review.taxon_id).where(Review.observation_id == observation.id)
+    rows = session.execute(query.order_by(Review.id)).all()
+    reviews = [review for review, _, _ in rows]
+    if observation.state != State.PENDING or observation.reason == "disputed":
+        shown = {review.id for review in reviews}
+    else:
+        shown = {review.id for review in reviews if review.reviewer_id in own_tokens}
+        if observation.reason == "doubt":
+            shown |= _not_undone(reviews, experts.people(session, observation.project_id))
     return [
         ReviewRecord(note or f"token {review.reviewer_id}", review.decision, label, review.count, review.created_at)
-        for review, note, label in session.execute(query.order_by(Review.id))
+        for review, note, label in rows
+        if review.id in shown
     ]
+
+
+def _not_undone(reviews: Sequence[Review], people: Mapping[int, int]) -> set[int]:
+    """The ids of the reviews that their author did not take back."""
+    kept = defaultdict[int, list[int]](list)
+    for review in reviews:
+        own = kept[people[review.reviewer_id]]
+        if review.decision == "undo":
+            del own[-1:]
+        else:
+            own.append(review.id)
+    return {review_id for own in kept.values() for review_id in own}
 
 
 def _references(session: Session, observation: Observation, taxon: int) -> list[str]:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import Select, or_, select, tuple_
 from sqlalchemy.orm import Session
 
-from ratoon import taxa
+from ratoon import experts, taxa
 from ratoon.consensus import SECOND_LOOK
 from ratoon.observations import Page, record
 from ratoon.tables import Observation, Review, StandingReview, State
@@ -53,8 +53,9 @@ def cursor_of(observation: Observation) -> str:
 def _open_to(
     session: Session, caller: Caller, now: datetime, cursor: str | None, label: str | None
 ) -> Select[Observation]:
+    my_tokens = experts.tokens_of(session, caller)
     mine = select(Review.id).join(StandingReview).where(StandingReview.observation_id == Observation.id)
-    mine = mine.where(Review.reviewer_id == caller.token.id)
+    mine = mine.where(Review.reviewer_id.in_(my_tokens))
     is_new_to_me = ~(
         mine.where(Review.created_at > now - SECOND_LOOK) if caller.project.settings.solo_review else mine
     ).exists()
@@ -63,9 +64,7 @@ def _open_to(
     query = select(Observation).where(
         Observation.project_id == caller.project.id,
         Observation.state == State.PENDING,
-        or_(
-            Observation.claimed_by.is_(None), Observation.claimed_by == caller.token.id, Observation.claimed_until < now
-        ),
+        or_(Observation.claimed_by.is_(None), Observation.claimed_by.in_(my_tokens), Observation.claimed_until < now),
         is_new_to_me | is_disputed,
     )
     if cursor:

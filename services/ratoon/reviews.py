@@ -5,10 +5,10 @@ from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import func, or_, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import consensus, guards, increments, observations, projects, taxa, verdicts
+from ratoon import audits, consensus, experts, guards, increments, observations, projects, taxa, undoing, verdicts
 from ratoon.consensus import Vote
 from ratoon.errors import Conflict, Invalid
 from ratoon.submission import LeafCount, check_fits
@@ -41,10 +41,14 @@ def review(
             raise Conflict(f"the observation {public_id} was withdrawn")
         if observation.freed:
             raise Conflict(f"the photo of {public_id} was deleted after its rejection; upload it again to review it")
-        _record(session, project, observation, caller, decision, now)
-        conclude(session, project, observation, now)
-        if observation.drawn:
-            _weigh(session, project, observation, is_undo=decision.decision == "undo")
+        added = _record(session, project, observation, caller, decision, now)
+        if decision.decision == "undo":
+            _undo(session, project, observation, caller, now)
+        else:
+            before = undoing.remember(project, observation)
+            session.add(StandingReview(review_id=added.id, observation_id=observation.id, before=before))
+            _conclude_and_confirm(session, project, observation, now)
+            audits.weigh(session, project, observation, standing(session, observation))
         is_queued |= increments.advance(session, project, now)
         reviewed.append(observation)
     return reviewed, is_queued
@@ -58,19 +62,17 @@ def standing(session: Session, observation: Observation) -> Sequence[Review]:
 def conclude(session: Session, project: Project, observation: Observation, now: datetime) -> None:
     """Brings the observation's state in line with the reviews that stand."""
     reviews, settings = standing(session, observation), project.settings
-    if settings.counts:
-        _conclude_count(session, project, observation, reviews, now)
+    if not reviews:
         return
+    if settings.counts:
+        _conclude_count(session, project, observation, reviews[-1], now)
+        return
+    people = experts.people(session, project.id)
     votes = [
-        Vote(one.reviewer_id, one.taxon_id and taxa.current(session, one.taxon_id).id, one.created_at)
-        for one in reviews
+        Vote(people[cast.reviewer_id], cast.taxon_id and taxa.current(session, cast.taxon_id).id, cast.created_at)
+        for cast in reviews
     ]
     imported = None if observation.contributor_id else taxa.named(session, project, observation.proposed_label or "")
-    if not votes:
-        state, by = (State.VERIFIED, "import") if imported else (State.PENDING, None)
-        verdicts.settle(session, project, observation, state, now, imported, by)
-        verdicts.enqueue(observation, "undone")
-        return
     involved = guards.suspected(session, observation) | {vote.taxon for vote in votes if vote.taxon}
     needed = settings.experts if guards.guarded(session, project, involved) else 1
     earlier = [Vote(OPERATOR, imported.id, observation.received_at)] if imported and votes[-1].taxon else []
@@ -79,7 +81,7 @@ def conclude(session: Session, project: Project, observation: Observation, now: 
         verdicts.settle(session, project, observation, State.PENDING, now)
         verdicts.enqueue(observation, conclusion)
     elif taxon := votes[-1].taxon:
-        is_fit = all(one.fit_to_train for one in {one.reviewer_id: one for one in reviews}.values())
+        is_fit = all({people[cast.reviewer_id]: cast.fit_to_train for cast in reviews}.values())
         verdicts.settle(
             session, project, observation, State.VERIFIED, now, session.get_one(Taxon, taxon), "expert", is_fit
         )
@@ -87,25 +89,47 @@ def conclude(session: Session, project: Project, observation: Observation, now: 
         verdicts.settle(session, project, observation, State.REJECTED, now, by="expert")
 
 
-def _conclude_count(
-    session: Session, project: Project, observation: Observation, reviews: Sequence[Review], now: datetime
-) -> None:
+def _conclude_count(session: Session, project: Project, observation: Observation, last: Review, now: datetime) -> None:
     """Nobody is harmed by a miscount, so the latest review holds."""
-    if reviews:
-        last = reviews[-1]
-        state = State.REJECTED if last.count is None else State.VERIFIED
-        verdicts.settle(session, project, observation, state, now, None, "expert", last.fit_to_train, last.count)
-    elif observation.contributor_id is None:
-        count = observation.proposed_count
-        verdicts.settle(session, project, observation, State.VERIFIED, now, by="import", count=count)
+    state = State.REJECTED if last.count is None else State.VERIFIED
+    verdicts.settle(session, project, observation, state, now, None, "expert", last.fit_to_train, last.count)
+
+
+def _conclude_and_confirm(session: Session, project: Project, observation: Observation, now: datetime) -> None:
+    """A verdict that experts reach on a doubted or flagged observation is never doubted again."""
+    was_questioned = observation.doubt is not None or observation.flagged
+    conclude(session, project, observation, now)
+    if was_questioned and observation.state != State.PENDING:
+        observation.confirmed = True
+
+
+def _undo(session: Session, project: Project, observation: Observation, caller: Caller, now: datetime) -> None:
+    """Takes back the caller's last review, and leaves the observation as it would be without it."""
+    reviews, own_tokens = standing(session, observation), experts.tokens_of(session, caller)
+    own = [cast for cast in reviews if cast.reviewer_id in own_tokens]
+    if not own:
+        raise Conflict("you have no review of this observation to undo")
+    undone = session.get_one(StandingReview, own[-1].id)
+    before = undoing.recollect(session, project, observation, undone.before, is_only=len(reviews) == 1)
+    session.delete(undone)
+    if later := [cast for cast in reviews if cast.id > undone.review_id]:
+        # The next review now follows what this one followed.
+        session.get_one(StandingReview, later[0].id).before = undone.before
+        undoing.restore_marks(observation, before)
+        _conclude_and_confirm(session, project, observation, now)
+    elif len(reviews) > 1:
+        conclude(session, project, observation, now)
+        undoing.restore_marks(observation, before)
     else:
-        verdicts.settle(session, project, observation, State.PENDING, now)
-        verdicts.enqueue(observation, "undone")
+        undoing.restore(session, project, observation, before, now)
+    undoing.restore_evidence(session, project, observation, before)
+    audits.weigh(session, project, observation, standing(session, observation))
+    audits.end_recalls(session, project, now)
 
 
 def _record(
     session: Session, project: Project, observation: Observation, caller: Caller, decision: Decision, now: datetime
-) -> None:
+) -> Review:
     taxon = count = None
     if decision.decision == "accept" and project.settings.counts:
         counts = (decision.count, observation.count, observation.proposed_count)
@@ -129,35 +153,4 @@ def _record(
     )
     session.add(added)
     session.flush()
-    if decision.decision != "undo":
-        session.add(StandingReview(review_id=added.id, observation_id=observation.id))
-    elif own := [one for one in standing(session, observation) if one.reviewer_id == caller.token.id]:
-        session.delete(session.get_one(StandingReview, own[-1].id))
-    else:
-        raise Conflict("you have no review of this observation to undo")
-
-
-def _weigh(session: Session, project: Project, draw: Observation, is_undo: bool) -> None:
-    """The first differing vote is an error, even while a second opinion is awaited: those are the worst errors."""
-    proposed = taxa.named(session, project, draw.proposed_label or "")
-    agreed = [
-        bool(one.taxon_id) and taxa.current(session, one.taxon_id or 0) is proposed for one in standing(session, draw)
-    ]
-    if is_undo or draw.upheld is not False:
-        draw.upheld = all(agreed) if agreed else None
-        if draw.upheld is False:
-            _recall(session, project, draw)
-
-
-def _recall(session: Session, project: Project, audited: Observation) -> None:
-    """A bad audit casts doubt on what was accepted from that contributor, or as that taxon, since the last good one."""
-    own = Observation.project_id == project.id
-    affected = []
-    for alike in (
-        Observation.contributor_id == audited.contributor_id,
-        Observation.suggested_id == audited.suggested_id,
-    ):
-        good = select(func.max(Observation.id)).where(own, alike, Observation.upheld.is_(True))
-        affected.append(alike & (Observation.id > (session.scalar(good.where(Observation.id < audited.id)) or 0)))
-    ids = session.scalars(select(Observation.id).where(own, Observation.verified_by == "auto", or_(*affected))).all()
-    verdicts.send_back(session, project, ids, "an audit found a wrong label among photos like it")
+    return added

@@ -15,6 +15,12 @@ PROOF = len(THRESHOLDS) / 0.05
 HOPED_ERROR = 0.002
 MIN_TRUST = 0.5
 MIN_REFERENCES = 5
+# Experts have to uphold a contributor's labels of this many plants before any of their photos is accepted unseen.
+PROBATION = 20
+# However good a record is, no more than this many photos are accepted between two upheld audits.
+MAX_ALLOWANCE = 100
+# A photo is not accepted if this many of its contributor's uploads around it are unfamiliar to the teacher.
+MAX_UNFAMILIAR, NEIGHBOURS_EACH_WAY = 3, 10
 # The most useful photo goes ahead of those that came up to this long before it, so nothing waits for ever.
 HEAD_START = timedelta(days=7)
 
@@ -29,6 +35,7 @@ USEFULNESS = {
     "no_toxic_list": 0.3,
     "novel": 0.7,
     "new_label": 0.7,
+    "among_unfamiliar": 0.7,
     "rare": 0.6,
     "disagreement": 0.5,
 }
@@ -45,6 +52,7 @@ class Facts:
     references: int
     trust: float
     guarded: bool
+    on_probation: bool = False
 
 
 def objection(facts: Facts) -> str | None:
@@ -60,12 +68,35 @@ def objection(facts: Facts) -> str | None:
         # A label picked from the model's suggestions is no second opinion.
         "echoed": facts.echoed,
         "untrusted": facts.trust < MIN_TRUST,
+        "probation": facts.on_probation,
     }
     return next((reason for reason, holds in objections.items() if holds), None)
 
 
+def allowance(streak: int) -> int:
+    """How many of a contributor's photos may be accepted before an expert has to uphold another audit.
+
+    `streak` is the number of plants whose labels experts have upheld since the contributor's last lapse. The proof
+    holds for the project's uploads as a whole, so this bounds what one account can do that is unlike the rest.
+    """
+    return min(max(streak - PROBATION, 0), MAX_ALLOWANCE)
+
+
+def audit_chance(allowance: int, audit_share: float) -> float:
+    """The chance that an acceptable photo is audited, which is higher the thinner its contributor's record is."""
+    return max(audit_share, 1 / (allowance + 1))
+
+
+def places_ahead(right: int, wrong: int, accepted: int) -> int:
+    """How many of a contributor's waiting photos may have a head start at once.
+
+    Noise looks novel and uncertain, and anyone can make up a label, so a head start has to be earned from experts.
+    """
+    return max(right - wrong, 0) if trust(right, wrong, accepted) >= MIN_TRUST else 0
+
+
 def head_start(reason: str, confidence: float | None, is_drawn: bool) -> float:
-    """In seconds."""
+    """How far ahead of its arrival time a photo is queued, in seconds."""
     uncertainty = 0 if is_drawn or confidence is None else 1 - confidence
     return HEAD_START.total_seconds() * max(USEFULNESS.get(reason, 0), 0.9 * uncertainty)
 

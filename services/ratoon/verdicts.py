@@ -27,7 +27,6 @@ def settle(
         # A correction counts like a new photo: it too has to reach a run without anyone asking.
         increments.count(project, observation, now)
     if state != State.PENDING:
-        observation.confirmed |= observation.doubt is not None or observation.flagged
         observation.doubt, observation.flagged = None, False
     if state != observation.state:
         observation.discarded_at = now if state in (State.REJECTED, State.WITHDRAWN) else None
@@ -38,9 +37,9 @@ def settle(
         _credit(session, project, observation)
 
 
-def enqueue(observation: Observation, reason: str) -> None:
+def enqueue(observation: Observation, reason: str, may_go_ahead: bool = True) -> None:
     """Gives a pending observation its reason and its place in the queue."""
-    head_start = tiers.head_start(reason, observation.confidence, observation.drawn)
+    head_start = tiers.head_start(reason, observation.confidence, observation.drawn) if may_go_ahead else 0
     observation.reason, observation.rank = reason, observation.received_at.timestamp() - head_start
 
 

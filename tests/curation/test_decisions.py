@@ -65,6 +65,7 @@ def test_no_label_is_settled_without_that_many_different_experts(cast, needed):
         ({"taxon": None}, "new_label"),
         ({"echoed": True}, "echoed"),
         ({"trust": 0.4}, "untrusted"),
+        ({"on_probation": True}, "probation"),
         ({"references": 4}, "rare"),
         ({"novel": True}, "novel"),
     ],
@@ -82,6 +83,13 @@ def test_trust_is_earned_from_experts_alone_and_lost_by_errors():
 @given(st.integers(0, 300), st.integers(0, 300), st.integers(0, 3000))
 def test_an_error_never_raises_trust(right, wrong, accepted):
     assert tiers.trust(right, wrong + 1, accepted) <= tiers.trust(right, wrong, accepted) + 1e-12
+
+
+@given(st.integers(0, 2000), st.floats(0.005, 1))
+def test_a_thinner_record_is_allowed_less_and_audited_more(streak, share):
+    thin, thick = tiers.allowance(streak), tiers.allowance(streak + 1)
+    assert thin <= thick <= min(streak, 100)
+    assert share <= tiers.audit_chance(thick, share) <= tiers.audit_chance(thin, share) <= 1
 
 
 def is_on(draws):

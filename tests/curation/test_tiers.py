@@ -1,58 +1,14 @@
-"""The tiers through real uploads, reviews and triage jobs. The proof is shortened, as 509 draws would take minutes."""
+"""The tiers through real uploads, reviews and triage jobs."""
 
-import itertools
 from datetime import timedelta
 
 import pytest
 
-from ratoon import tiers
 from ratoon_edge.clock import system_clock
 from ratoon_sim import synthetic
 from ratoon_sim.clock import SimulatedClock
+from tests.curation.steps import accepted, drain, noise, read, send, triage, warm_up
 from tests.harness import ratoon, ratoon_json
-
-NUMBERS = itertools.count(2000)
-
-
-@pytest.fixture
-def project(released, monkeypatch):
-    monkeypatch.setattr(tiers, "PROOF", 1.08)
-    released.stores.clock = SimulatedClock(system_clock())
-    released.set(k=1000, audit_share=0.005)
-    return released
-
-
-def triage(project):
-    project.stores.clock.advance(timedelta(minutes=2))
-    project.sweep()
-    project.work()
-
-
-def send(project, species, count=1, label=None, who=0, **fields):
-    photos = (synthetic.draw(species, next(NUMBERS)) for _ in range(count))
-    ids = [project.upload(one, who, label=label or synthetic.label(species), **fields).json()["id"] for one in photos]
-    triage(project)
-    return [read(project, id) for id in ids]
-
-
-def read(project, id):
-    return project.as_("curator").get(f"observations/{id}").json()
-
-
-def drain(project):
-    for item in project.queue():
-        project.review(item["id"])
-
-
-def warm_up(project):
-    for _ in range(2):
-        for species in range(4):
-            send(project, species, 6)
-        drain(project)
-
-
-def accepted(records):
-    return [one for one in records if one["verified_by"] == "auto"]
 
 
 def test_nothing_is_accepted_without_evidence_and_a_toxic_list(project):
@@ -170,12 +126,32 @@ def test_the_teachers_late_suspicion_reopens_a_quick_review(project):
 
 
 def test_the_useful_come_first_but_the_old_do_not_starve(project):
+    project.verify(0, range(100, 105))
     (old,) = send(project, 0)
     project.stores.clock.advance(timedelta(days=8))
     (plain,), (new_label,) = send(project, 1), send(project, 2, label="something new")
     order = [item["id"] for item in project.queue()]
     assert order.index(old["id"]) == 0
-    assert plain["reason"] == "calibration" or order[1] == new_label["id"]
+    assert order[1:] == [new_label["id"], plain["id"]]
+
+
+@pytest.mark.parametrize("label", [None, "something new", synthetic.label(0)])
+def test_a_strangers_noise_waits_its_turn(project, label):
+    honest = [record["id"] for record in send(project, 0, 3)]
+    fields = {"label": label} if label else {}
+    noisy = [project.upload(noise(number), who=1 + number % 2, **fields).json()["id"] for number in range(20)]
+    triage(project)
+    assert [item["id"] for item in project.queue()] == honest + noisy
+
+
+def test_each_upheld_label_earns_one_place_ahead(project):
+    project.verify(0, range(100, 103))
+    (honest,) = send(project, 1, who=1)
+    for numbers in (range(10), range(10, 20)):
+        for number in numbers:
+            project.upload(noise(number), label=f"weed {number}")
+        triage(project)
+    assert [item["id"] for item in project.queue()].index(honest["id"]) == 3
 
 
 def test_a_verified_label_that_the_teacher_doubts_is_flagged_until_it_is_reviewed(project):

@@ -16,23 +16,35 @@ def create(
         Literal["device", "curator", "admin", "enrol"],
         typer.Option(help="`enrol` makes an enrolment key, which apps trade for device tokens."),
     ],
-    remark: Annotated[str, typer.Option("--note", help="Who or what holds it.")] = "",
+    remark: Annotated[
+        str,
+        typer.Option(
+            "--note",
+            help="Who or what holds it. Tokens with one note, and the console account of that name, are one expert.",
+        ),
+    ] = "",
     as_json: AsJson = False,
 ) -> None:
     """Create a token. It is shown once, and only its hash is kept."""
-    from ratoon import projects, tokens
+    from ratoon import experts, projects, tokens
     from ratoon.errors import checked
     from ratoon.stores import Stores
 
     new = checked(tokens.NewToken, {"role": role, "note": remark})
     with Stores() as stores, stores.database.write() as session:
-        issued = tokens.issue(session, projects.find(session, name), new.role, stores.clock(), new.note)
+        project = projects.find(session, name)
+        issued = tokens.issue(session, project, new.role, stores.clock(), new.note)
+        expert = experts.people(session, project.id).get(issued.id)
     url = stores.config.public_url and stores.config.url(f"/v1/projects/{name}")
     if as_json:
         print_json(issued.model_dump() | {"url": url})
     else:
         print(issued.token)
         note(f"Token {issued.id} ({role}){f' for {url}' if url else ''}. It will not be shown again.")
+        if expert == issued.id:
+            note("It counts as a new expert. For someone who reviews already, give their name or note as --note.")
+        elif expert:
+            note(f"It counts as the same expert as token {expert}, which has the same note.")
 
 
 @app.command("list")

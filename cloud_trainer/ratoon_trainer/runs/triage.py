@@ -15,7 +15,7 @@ import numpy as np
 import scipy.special
 from sqlalchemy import select, update
 
-from ratoon import jobs, projects, readiness, triage
+from ratoon import jobs, projects, readiness, scorers, triage
 from ratoon.jobs import Claim
 from ratoon.settings import Settings
 from ratoon.stores import Stores
@@ -47,10 +47,17 @@ class Verified(NamedTuple):
 def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
     with stores.database.read() as session:
         project = session.get_one(Project, session.get_one(Job, claim.job_id).project_id)
+    teacher = scorers.identify(project.settings)
+    with stores.database.write() as session:
+        locked = projects.find(session, project.name, lock=True)
+        jobs.held(session, claim)
+        scorers.adopt(session, locked, teacher)
+
+    with stores.database.read() as session:
         query = select(Observation.id, Observation.sha256, Observation.taxon_id, Observation.split).where(
             readiness.trainable(session, project),
             Observation.verified_by != "auto",
-            Observation.split != Split.HOLDOUT,
+            Observation.split.in_((Split.TRAIN, Split.CALIBRATION)),
             # One that is about to be scored must not vouch for itself.
             Observation.scored_with.is_not(None) | Observation.contributor_id.is_(None),
         )
@@ -66,9 +73,13 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
         found, doubted = _score(project.settings, pool, verified, sorted(references), list(uploads.values()))
         scores = dict(zip(uploads, found, strict=True))
 
+    has_same_weights = scorers.identify(project.settings) == teacher
     with stores.database.write() as session:
-        scored_by, project = project.settings.teacher, projects.find(session, project.name, lock=True)
+        project = projects.find(session, project.name, lock=True)
         job = jobs.held(session, claim)
+        if not (has_same_weights and teacher.is_named_by(project.settings)):
+            # The teacher changed meanwhile. With no basis in this result, the sweep queues another job.
+            return jobs.finish(job, {"went": {}}, stores.clock())
         if doubted is not None:
             own = update(Observation).where(Observation.project_id == project.id)
             session.execute(own.where(Observation.flagged).values(flagged=False))
@@ -76,9 +87,7 @@ def run(stores: Stores, claim: Claim, progress: Progress) -> dict[str, Any]:
             session.execute(unconfirmed.where(Observation.id.in_(doubted[:BATCH])).values(flagged=True))
         triage.find_confusions(session, project, len(references))
         before = triage.basis(project)
-        went = triage.apply(
-            session, project, scores if scored_by == project.settings.teacher else {}, references, stores.clock()
-        )
+        went = triage.apply(session, project, scores, references, stores.clock())
         return jobs.finish(job, {"went": went, "basis": before}, stores.clock())
 
 
