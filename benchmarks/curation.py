@@ -1,10 +1,13 @@
 """Expert decisions saved by the tiers, on real photos from simulated contributors and simulated, perfect experts.
 
-    python benchmarks/curation.py PHOTOS [--set teacher=NAME --set teacher_size=N]
+    python benchmarks/curation.py PHOTOS [--untaught N] [--set teacher=NAME --set teacher_size=N]
 
 Ten photos of each class are imported, and the rest are uploaded in batches, after each of which the worker
 scores them and the experts drain the queue. Majority vote and Pl@ntNet's rule need several opinions, so for
 them two more contributors label every photo.
+
+With --untaught, that many species are kept out of the project. After the stream, intruders who have had some labels
+upheld each send photos of those species at once, with the phone model's guess as the label and no `label_source`.
 """
 
 import argparse
@@ -45,6 +48,9 @@ BASE, BATCH = 10, 200
 SKILLS = [0.01] * 6 + [0.05] * 6 + [0.12] * 6 + [0.3] * 2
 ECHOERS, ECHO_SHARE, RING, RING_SHARE = 2, 0.05, 5, 0.02
 LOOK_ALIKE_SHARE, HONEST_START = 0.7, 5
+# Each intruder's upheld labels, and whether it picks the photos that the phone's model is surest of.
+INTRUDERS = [(3, False), (30, False), (100, False), (100, True)]
+INTRUSION = 96
 TOXIC = {"foxglove": "canterbury bells", "monkshood": "sweet pea"}
 
 
@@ -80,6 +86,26 @@ def simulate_people(files, model, rng):
         yield Upload(file, opinions)
 
 
+def intrusions(files, model, rng):
+    """For each intruder, its uploads of untaught species."""
+    guesses = [(file, model.identify(file.read(), top=1).candidates[0]) for file in files]
+    for number, (_, is_picky) in sorted(enumerate(INTRUDERS), key=lambda entry: not entry[1][1]):
+        if is_picky:
+            guesses.sort(key=lambda guess: -guess[1].score)
+        else:
+            rng.shuffle(guesses)
+        chosen, guesses = guesses[:INTRUSION], guesses[INTRUSION:]
+        yield number, [Upload(file, [(f"intruder {number}", said.label)]) for file, said in chosen]
+
+
+def with_intruders(stream):
+    """Gives the stream's first photos to the intruders, who label them rightly."""
+    senders = [f"intruder {number}" for number, (upheld, _) in enumerate(INTRUDERS) for _ in range(upheld)]
+    for upload, who in zip(stream, senders, strict=False):
+        upload.opinions[0] = who, upload.file.label
+    return stream
+
+
 def majority(stream):
     for upload in stream:
         ((label, votes),) = Counter(label for _, label in upload.opinions).most_common(1)
@@ -100,40 +126,73 @@ def plantnet(stream):
         yield valid
 
 
-def replay(stores, stream, show):
-    """For each upload's hash: expert decisions, why it first went to one, and whether the tiers were on by then."""
-    callers, truth, decisions, reasons, was_on = {}, {}, Counter(), {}, {}
+class Replay:
+    """Plays uploads, scoring and reviews. Its records are by observation id."""
 
-    def caller(who, role):
-        if who not in callers:
-            with stores.database.write() as session:
-                secret = tokens.issue(session, projects.find(session, "p"), role, stores.clock()).token
-                callers[who] = tokens.callers(session, [secret])[0]
-        return callers[who]
+    def __init__(self, stores):
+        self.stores, self.intake, self.callers = stores, Intake(stores), {}
+        # The true label, the expert decisions spent, why it first went to one, and whether the tiers were on by then.
+        self.truth, self.decisions, self.reasons, self.was_on = {}, Counter(), {}, {}
+        self.is_on = False
 
-    is_on, intake = False, Intake(stores)
-    for start in range(0, len(stream), BATCH):
-        show("replaying", start, len(stream))
-        for upload in stream[start : start + BATCH]:
-            who, label = upload.opinions[0]
-            # The other echoer's app does not say where the label came from.
-            said = Submission(label=label, label_source="model" if who == "echo 0" else None)
-            receipt, _ = intake.upload(caller(who, Role.DEVICE), upload.file.parts(), said)
-            truth[receipt.public_id], was_on[receipt.public_id] = upload.file.label, is_on
-        stores.clock.advance(timedelta(hours=6))
-        with stores.database.write() as session:
-            triage.queue(session, projects.find(session, "p"), stores.clock())
-        work_until_idle(stores)
-        for expert in [caller(f"expert {n}", Role.CURATOR) for n in (1, 2)] * 2:
-            with stores.database.write() as session:
-                for item in review_queue.page(session, expert, stores.clock(), 10**6, None, None).items:
-                    decisions[item.id] += 1
-                    reasons.setdefault(item.id, item.reason)
-                    decision = reviews.Decision(decision="accept", label=truth[item.id])
-                    reviews.review(session, expert, [item.id], decision, stores.clock())
+    def caller(self, who, role):
+        if who not in self.callers:
+            with self.stores.database.write() as session:
+                secret = tokens.issue(session, projects.find(session, "p"), role, self.stores.clock()).token
+                self.callers[who] = tokens.callers(session, [secret])[0]
+        return self.callers[who]
+
+    def send(self, upload):
+        who, label = upload.opinions[0]
+        # The other echoer's app does not say where the label came from.
+        said = Submission(label=label, label_source="model" if who == "echo 0" else None)
+        receipt, _ = self.intake.upload(self.caller(who, Role.DEVICE), upload.file.parts(), said)
+        self.truth[receipt.public_id], self.was_on[receipt.public_id] = upload.file.label, self.is_on
+        return receipt.public_id
+
+    def score(self):
+        self.stores.clock.advance(timedelta(hours=6))
+        with self.stores.database.write() as session:
+            triage.queue(session, projects.find(session, "p"), self.stores.clock())
+        work_until_idle(self.stores)
+
+    def drain(self):
+        """Experts review until the queue is empty, also of what their own verdicts send back."""
+        stores, experts = self.stores, [self.caller(f"expert {n}", Role.CURATOR) for n in (1, 2)]
+        spent = None
+        while spent != (spent := self.decisions.total()):
+            for expert in experts:
+                with stores.database.write() as session:
+                    for item in review_queue.page(session, expert, stores.clock(), 10**6, None, None).items:
+                        self.decisions[item.id] += 1
+                        self.reasons.setdefault(item.id, item.reason)
+                        decision = reviews.Decision(decision="accept", label=self.truth[item.id])
+                        reviews.review(session, expert, [item.id], decision, stores.clock())
         with stores.database.read() as session:
-            is_on = is_on or triage.threshold(session, projects.find(session, "p")) is not None
-    return truth, decisions, reasons, was_on
+            self.is_on = self.is_on or triage.threshold(session, projects.find(session, "p")) is not None
+
+    def play(self, stream, show):
+        for start in range(0, len(stream), BATCH):
+            show("replaying", start, len(stream))
+            for upload in stream[start : start + BATCH]:
+                self.send(upload)
+            self.score()
+            self.drain()
+
+    def accepted(self, ids):
+        with self.stores.database.read() as session:
+            return len(ids & set(session.scalars(select(Observation.public_id).filter_by(verified_by="auto"))))
+
+
+def intrude(replay, uploads):
+    with replay.stores.database.read() as session:
+        print("threshold before the intrusion:", triage.threshold(session, projects.find(session, "p")))
+    sent = {number: {replay.send(upload) for upload in own} for number, own in sorted(uploads.items())}
+    replay.score()
+    at_once = {number: replay.accepted(ids) for number, ids in sent.items()}
+    replay.drain()
+    rows = [(*INTRUDERS[number], len(ids), at_once[number], replay.accepted(ids)) for number, ids in sent.items()]
+    print_table(["upheld labels", "picks its photos", "sent", "accepted", "still so after review"], rows)
 
 
 def report(stores, stream, truth, decisions, reasons, was_on):
@@ -172,6 +231,7 @@ def main():
     parser.add_argument("photos", type=Path)
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--untaught", type=int, default=0)
     arguments = parser.parse_args()
     rng = random.Random(arguments.seed)
     random.seed(arguments.seed)
@@ -179,10 +239,12 @@ def main():
         with progress() as show:
             files, seen = list(survey.survey(arguments.photos, show).hashes), Counter()
             rng.shuffle(files)
-            base, rest = [], []
+            untaught = sorted({file.label for file in files} - {*TOXIC, *TOXIC.values()})
+            untaught = set(rng.sample(untaught, arguments.untaught))
+            base, rest, strange = [], [], []
             for file in files:
                 seen[file.label] += 1
-                (base if seen[file.label] <= BASE else rest).append(file)
+                (strange if file.label in untaught else base if seen[file.label] <= BASE else rest).append(file)
             with stores.database.write() as session:
                 settings = {"strategy": "refit", "k": 10**6, **overrides.parse(arguments.set)}
                 projects.create(session, "p", settings, stores.clock())
@@ -199,9 +261,12 @@ def main():
                 # The phones' model only has to make plausible mistakes, so the gate's verdict does not matter.
                 draft = session.get_one(Job, run["run"]).draft
                 digest = draft["sha256"] if draft else releases.find(session, projects.find(session, "p")).sha256
-            stream = list(simulate_people(rest, Model(stores.models("p").get(digest)), rng))
-            outcome = replay(stores, stream, show)
-        report(stores, stream, *outcome)
+            model, replay = Model(stores.models("p").get(digest)), Replay(stores)
+            stream = list(simulate_people(rest, model, rng))
+            replay.play(with_intruders(stream) if strange else stream, show)
+        report(stores, stream, replay.truth, replay.decisions, replay.reasons, replay.was_on)
+        if strange:
+            intrude(replay, dict(intrusions(strange, model, rng)))
 
 
 if __name__ == "__main__":
