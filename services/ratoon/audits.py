@@ -39,7 +39,8 @@ def standing_of(session: Session, contributor_id: int) -> Standing:
     # Copies of one photo share a group, and so earn no more than the photo does.
     plants = select(func.count(Observation.group_id.distinct())).where(verified, Observation.credit == "right")
     streak = session.scalars(plants.where(Observation.revision > last_lapse)).one()
-    last_check = session.scalar(select(func.max(Observation.revision)).where(verified, Observation.upheld)) or 0
+    checks = select(func.max(Observation.revision)).where(verified, Observation.upheld.is_(True))
+    last_check = session.scalars(checks).one() or 0
     unchecked = select(func.count()).where(
         verified, Observation.credit == "accepted", Observation.revision > last_check
     )
