@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import ColumnElement, Select, case, func, select, update
 from sqlalchemy.orm import Session
 
-from ratoon import erasure, increments, jobs, observations, tiers, verdicts
+from ratoon import audits, erasure, increments, jobs, observations, tiers, verdicts
 from ratoon.batching import chunks
 from ratoon.errors import Forbidden, NotFound
 from ratoon.tables import Contributor, EarlierToken, Observation, Project, Receipt, Role, State, Token
@@ -135,6 +135,7 @@ def withdraw(
     """No later run uses them. Returns the job that erases them, if asked to. The caller holds the project's lock."""
     for observation in found:
         verdicts.settle(session, project, observation, State.WITHDRAWN, now)
+    audits.weigh_withdrawals(session, project, found)
     increments.advance(session, project, now)
     if not (erase and found):
         return None

@@ -62,6 +62,7 @@ def trainable(session: Session, project: Project) -> ColumnElement[bool]:
         & (Observation.state == State.VERIFIED)
         & Observation.fit_to_train
         & ~Observation.damaged
+        & (Observation.split != Split.UNUSED)
     )
 
 

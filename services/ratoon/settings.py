@@ -96,7 +96,7 @@ class Settings(BaseModel):
         "missing", description="Nothing is accepted automatically while this is `missing`"
     )
     audit_share: float = Field(
-        0.02, ge=0.005, le=1, description="Share of what could be accepted that an expert checks anyway"
+        0.02, ge=0.005, le=1, description="Least share of what could be accepted that an expert checks anyway"
     )
     experts: int = Field(
         2, ge=1, le=9, description="Experts who have to agree on a toxic, look-alike or often confused species"

@@ -7,8 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from ratoon import delivery_warnings, fleet, increments, jobs, readiness, releases, triage
-from ratoon.tables import Job, JobState, Observation, Project, Review, Role, State, Token
+from ratoon import delivery_warnings, experts, fleet, increments, jobs, readiness, releases, triage
+from ratoon.tables import Job, JobState, Observation, Project, State
 from ratoon.upkeep import last_backup
 
 RECENT_RUNS = 40
@@ -128,9 +128,7 @@ def _curation(session: Session, project: Project) -> Curation:
 
 
 def _blocked(session: Session, project: Project, waiting: int) -> list[str]:
-    reviewers = (Token.project_id == project.id, Token.role != Role.DEVICE, Token.revoked_at.is_(None))
-    has_reviewed = select(Review.id).where(Review.reviewer_id == Token.id).exists()
-    active = session.scalar(select(func.count()).where(*reviewers, has_reviewed)) if waiting else None
+    active = experts.active(session, project) if waiting else None
     if active is None or active >= project.settings.experts or project.settings.solo_review:
         return []
     return [

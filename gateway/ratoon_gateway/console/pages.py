@@ -89,7 +89,7 @@ def grid(caller: SignedIn, stores: WithStores, request: Request, label: Name = "
 
 def _caution(observation: Observation, taxon: int | None) -> str | None:
     """Why a tile starts unticked."""
-    if observation.reason in ("guarded", "second_opinion", "doubt"):
+    if observation.reason in ("guarded", "second_opinion", "doubt", "among_unfamiliar"):
         return observation.reason
     if taxon and observation.suggested_id not in (None, taxon):
         return "disagreement"
