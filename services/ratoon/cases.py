@@ -15,6 +15,7 @@ from ratoon.tables import Contributor, Observation, Project, Review, Split, Stat
 from ratoon.taxa import Class
 
 REFERENCES, NEAR_DUPLICATES = 3, 6
+SIMILAR_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class ReviewRecord:
 class Case:
     observation: Record
     proposed: Option | None
+    # The taxa that the label nearly names, if it names none.
+    similar: list[Option]
     suggestions: list[Option]
     contributor: ContributorRecord | None
     near_duplicates: list[Record]
@@ -50,6 +53,9 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
     scores = {taxa.current(session, int(taxon)).id: score for taxon, score in reversed(observation.suggestions)}
     proposed = observation.taxon or taxa.named(session, project, observation.proposed_label or "")
     found = {taxon: session.get_one(Taxon, taxon) for taxon in [*scores, *([proposed.id] if proposed else [])]}
+    is_unknown = observation.proposed_label and not proposed
+    similar = taxa.similar(session, project, observation.proposed_label or "")[:SIMILAR_NAMES] if is_unknown else []
+    found |= {taxon.id: taxon for taxon in similar}
     guarded = guards.guarded(session, project, found)
     options = {
         taxon.id: Option(taxon, scores.get(taxon.id), taxon.id in guarded, _references(session, observation, taxon.id))
@@ -64,6 +70,7 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
     return Case(
         observation=observations.record(observation),
         proposed=options[proposed.id] if proposed else None,
+        similar=[options[taxon.id] for taxon in similar],
         suggestions=[options[taxon] for taxon in sorted(scores, key=lambda taxon: -scores[taxon])],
         contributor=contributors.describe(contributor) if contributor else None,
         near_duplicates=[observations.record(one) for one in session.scalars(others)],

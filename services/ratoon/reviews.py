@@ -8,7 +8,19 @@ from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import audits, consensus, experts, guards, increments, observations, projects, taxa, undoing, verdicts
+from ratoon import (
+    audits,
+    consensus,
+    experts,
+    flags,
+    guards,
+    increments,
+    observations,
+    projects,
+    taxa,
+    undoing,
+    verdicts,
+)
 from ratoon.consensus import Vote
 from ratoon.errors import Conflict, Invalid
 from ratoon.submission import LeafCount, check_fits
@@ -25,6 +37,7 @@ class Decision(BaseModel):
 
     decision: Literal["accept", "reject", "undo"] = Field(description="`undo` takes back your last review of it")
     label: Name | None = Field(None, description="With `accept`, replaces the label; a new name adds a class")
+    new_taxon: bool = Field(False, description="Confirms that a label which is nearly a known name is another plant")
     count: LeafCount | None = Field(None, description="With `accept`, replaces the number of leaves")
     fit_to_train: bool = Field(True, description="False for a right label on a photo that is useless for training")
 
@@ -141,7 +154,7 @@ def _record(
         label = decision.label or (observation.taxon.name if observation.taxon else observation.proposed_label)
         if not label:
             raise Invalid("the observation has no proposed label; send `label` with `accept`")
-        taxon = taxa.resolve(session, project, label)
+        taxon = flags.resolve_label(session, project, label, is_new=decision.new_taxon)
     added = Review(
         observation_id=observation.id,
         reviewer_id=caller.token.id,

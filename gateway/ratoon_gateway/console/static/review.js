@@ -115,8 +115,10 @@ bind(async (key, event) => {
   if (suggested) decide(article, { decision: "accept", label: suggested.dataset.label });
   else if (key === "a" && article.dataset.label) decide(article, { decision: "accept", label: article.dataset.label });
   else if (key === "a" || key === "/") {
-    const label = await chooseSpecies();
-    if (label) decide(article, { decision: "accept", label });
+    // Or the letter would be typed into the search box.
+    event.preventDefault();
+    const chosen = await chooseSpecies(key === "a" ? article.dataset.query : "");
+    if (chosen) decide(article, { decision: "accept", ...chosen });
   } else if (key === "r") decide(article, { decision: "reject" });
   else if (key === "s") leave(article);
   else if (key === "x") unfit.ariaPressed = String(unfit.ariaPressed !== "true");

@@ -5,6 +5,8 @@ import { call, showError } from "./api.js";
 const dialog = document.querySelector("#search");
 const input = dialog.querySelector("input");
 const matches = dialog.querySelector("#matches");
+// Whether the curator chose to add a name although known ones were listed for it.
+let isConfirmedNew = false;
 
 function choice(label, note, tag) {
   const button = Object.assign(document.createElement("button"), { className: "row", value: label });
@@ -23,6 +25,7 @@ async function look() {
   const describe = (one) => [...Object.values(one.names), ...one.synonyms].join(" · ");
   const add = choice(query, matches.dataset.add);
   add.classList.add("new");
+  add.addEventListener("click", () => { isConfirmedNew = found.length > 0; });
   const known = found.map((one) => choice(one.name, describe(one), one.toxicity === "toxic" && matches.dataset.toxic));
   matches.replaceChildren(...known, add);
 }
@@ -41,9 +44,13 @@ dialog.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-export function chooseSpecies() {
-  dialog.returnValue = input.value = "";
-  matches.replaceChildren();
+// Resolves to the fields of a review, or to null if the dialog was dismissed.
+export async function chooseSpecies(query = "") {
+  dialog.returnValue = "";
+  input.value = query;
+  isConfirmedNew = false;
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+  look().catch(showError);
+  await new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  return dialog.returnValue ? { label: dialog.returnValue, new_taxon: isConfirmedNew } : null;
 }
