@@ -27,6 +27,11 @@ class Answers:
     def best(self) -> NDArray[np.int64]:
         return self.ranked[:, 0]
 
+    def best_among(self, taxa: Sequence[int]) -> NDArray[np.int64]:
+        """Each photo's best answer among these taxa, or its best of all where none of them is ranked."""
+        places = np.isin(self.ranked, taxa).argmax(axis=1)
+        return np.asarray(self.ranked[np.arange(len(self.ranked)), places])
+
 
 def estimates(artifacts: Sequence[bytes], photos: Photos, names: Sequence[str]) -> NDArray[np.float64]:
     """`[file, photo]` counts, before rounding."""

@@ -1,11 +1,15 @@
 """What every gate's verdict has, whatever the task."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 from ratoon.settings import Settings
 
-SIGNIFICANCE = 0.05
+# A loss counts once it is this many standard errors beyond what is allowed.
+STANDARD_ERRORS = 2.0
+# Scales what is added to that against the best release, for its luck.
+LUCK = 0.4
 
 Outcome = Literal["passed", "failed", "held", "untested"]
 
@@ -30,6 +34,21 @@ class Decision:
     incumbent_version: int | None
     best_version: int | None
     checks: list[Check]
+
+
+def standard_errors_against_best(version: int) -> float:
+    """How many standard errors a candidate may be behind the best release, which has this version.
+
+    The best of many equally good releases owes its lead to luck, and would block its successors. That lead
+    grows as the root of the logarithm of how many it was picked from. The allowance depends on the best release alone,
+    so it does not widen as worse releases follow, and losses cannot add up.
+    """
+    return STANDARD_ERRORS + LUCK * math.sqrt(math.log2(version))
+
+
+def first_failed(checks: list[Check]) -> Check:
+    """Of one check that was made against several releases, the result to report."""
+    return next((check for check in checks if check.outcome == "failed"), checks[0])
 
 
 def decide(checks: list[Check], settings: Settings, photos: int, incumbent: int, best: int) -> Decision:

@@ -33,16 +33,36 @@ def outcomes(verdict):
     return {check.name: check.outcome for check in verdict.checks}
 
 
-@pytest.mark.parametrize(("count", "passed"), [(181, True), (178, True), (177, False)])
-def test_a_candidate_may_be_one_point_below(count, passed):
+# Two photos are the tolerance, and two standard errors of seven lost photos are 5.3 more.
+@pytest.mark.parametrize(("count", "passed"), [(181, True), (177, True), (173, True), (172, False)])
+def test_a_candidate_may_be_one_point_below_and_what_chance_explains(count, passed):
     assert verdict(first(count), [first(180)]).passed == passed
 
 
+@pytest.mark.parametrize(("lost", "passed"), [(1, True), (2, True), (3, True), (5, False)])
+def test_a_few_photos_of_a_small_holdout_do_not_refuse_a_candidate(lost, passed):
+    truth = TRUTH[:30]
+    ours, theirs = (
+        Answers(answers(right).ranked[:30], np.ones(30), np.zeros(30, bool)) for right in (~first(lost), first(30))
+    )
+    evidence = Evidence(truth, ours, {1: theirs}, range(4), np.ones(30, bool), np.ones(30, bool), {0: 1})
+    assert judge(evidence, Settings()).passed == passed
+
+
 def test_small_losses_cannot_add_up_because_the_bar_is_the_best_release():
-    refused = verdict(first(177), [first(180), first(178)])
-    assert (refused.passed, refused.best_version, refused.incumbent_top1) == (False, 1, 0.89)
-    assert refused.reasons == ["top-1 is 88.5% against version 1's 90.0%, and may be 1.0% lower"]
+    refused = verdict(first(172), [first(180), first(173)])
+    assert (refused.passed, refused.best_version, refused.incumbent_top1) == (False, 1, 0.865)
+    assert refused.reasons == ["top-1 is 86.0% against version 1's 90.0%, and may be 3.8% lower on 200 photos"]
     assert (refused.newly_wrong, refused.top5) == (1 / 200, 1)
+
+
+def test_the_best_of_many_releases_is_allowed_its_luck():
+    assert verdict(first(171), [*[first(175)] * 18, first(180), first(175)]).passed
+    assert not verdict(first(171), [first(180), *[first(175)] * 19]).passed
+
+
+def test_the_best_release_never_blocks_what_is_as_good_as_the_incumbent():
+    assert verdict(first(160), [first(180), first(160)]).passed
 
 
 @pytest.mark.parametrize(("count", "passed"), [(170, True), (169, False)])
@@ -72,7 +92,7 @@ def test_established_photos_that_a_new_class_takes_are_left_to_top1():
     assert verdict(answers(~first(10), instead=9), [first(40)], established=first(40)).passed
 
 
-# Five photos lost and none gained has probability 1/32, and four 1/16.
+# Five photos lost and none gained are the fewest that are two standard errors beyond a point.
 @pytest.mark.parametrize(("lost", "outcome"), [(4, "passed"), (5, "failed")])
 def test_a_significant_loss_on_field_photos_alone_is_refused(lost, outcome):
     found = verdict(~first(lost), [first(100)], field=first(50))

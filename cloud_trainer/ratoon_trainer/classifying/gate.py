@@ -1,5 +1,6 @@
 """The verdict on a candidate: a pure function of what each exported file answered on the same holdout photos."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,15 +11,27 @@ from numpy.typing import NDArray
 from ratoon.readiness import CHANCE_LEVEL
 from ratoon.settings import Settings
 from ratoon_trainer import metrics
+from ratoon_trainer.classifying import consistency
+from ratoon_trainer.classifying.consistency import Finding
 from ratoon_trainer.metrics import Accuracy, Mask
 from ratoon_trainer.scoring import Answers
-from ratoon_trainer.verdict import SIGNIFICANCE, Check, Decision, decide, of_file
+from ratoon_trainer.verdict import (
+    STANDARD_ERRORS,
+    Check,
+    Decision,
+    decide,
+    first_failed,
+    of_file,
+    standard_errors_against_best,
+)
 
 MIN_PHOTOS = 30
+# Standard errors are counted from this loss on a part of the holdout, or the parts' false alarms would add up.
+NEGLIGIBLE_LOSS = 0.01
 # Wrong labels reach the holdout too, and enough of them would make a model that learnt them look better.
 # So a candidate is also held to the photos that were verified before the incumbent was released.
 ESTABLISHED_LOSS = 0.05
-# Five photos, all lost, are the fewest that a sign test can find significant.
+# Five photos, all lost, are the fewest that can be a significant loss.
 MIN_ESTABLISHED = 5
 # A loss that a small holdout cannot prove, of this many photos and this many times what is allowed, is refused too.
 GROSS_PHOTOS, GROSS_FACTOR = 3, 4
@@ -45,6 +58,8 @@ class Evidence:
     # The taxa that the candidate adds, and its bytes.
     added: Sequence[int] = ()
     size: int = 0
+    # What comparing single classes with earlier releases found; None if there was nothing to compare.
+    findings: Sequence[Finding] | None = None
 
 
 @dataclass(frozen=True)
@@ -79,15 +94,17 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     best = max(top1, key=lambda version: (top1[version], version), default=0)
     old, new = (np.isin(evidence.truth, taxa) for taxa in (evidence.known, evidence.added))
     if incumbent:
-        rival, tolerance = (best, settings.gate_tolerance) if settings.gate_rule == "near_best" else (incumbent, 0)
         pair = (ours, right[incumbent])
-        like_for_like = (_best_known(evidence) == evidence.truth, right[incumbent])
+        # New classes take some photos from old ones, and `old` judges that.
+        like_for_like = (evidence.candidate.best_among(evidence.known) == evidence.truth, right[incumbent])
         checks = [
-            _keeps_up(ours, rival, right[rival], tolerance),
+            _keeps_up(ours, right, incumbent, best, settings),
             _no_loss("established", evidence.established, *like_for_like, MIN_ESTABLISHED, ESTABLISHED_LOSS),
             _no_loss("rare", _of_rarer_classes(evidence), *pair),
             _no_loss("field", evidence.field, *pair),
         ]
+        if evidence.findings is not None:
+            checks += consistency.checks(evidence.findings)
         if evidence.added:
             checks.append(_no_loss("old", old, *pair, MIN_ESTABLISHED, settings.gate_old_class_loss))
     else:
@@ -129,12 +146,31 @@ def _beats_chance(ours: Mask, truth: NDArray[np.int64]) -> Check:
     return Check("chance", "passed" if passed else "failed", detail)
 
 
-def _keeps_up(ours: Mask, rival: int, theirs: Mask, tolerance: float) -> Check:
+def _keeps_up(ours: Mask, right: Mapping[int, Mask], incumbent: int, best: int, settings: Settings) -> Check:
+    """Holds top-1 to the incumbent's, and to the best release's so that small losses cannot add up."""
+    if settings.gate_rule == "meets_incumbent":
+        return _meets(ours, incumbent, right[incumbent])
+    bars = [(incumbent, STANDARD_ERRORS)]
+    # To refuse what is no worse than the incumbent would only keep devices further from the best.
+    if best != incumbent and ours.sum() < right[incumbent].sum():
+        bars.insert(0, (best, standard_errors_against_best(best)))
+    tolerance = settings.gate_tolerance
+    return first_failed([_near(ours, version, right[version], tolerance, errors) for version, errors in bars])
+
+
+def _meets(ours: Mask, version: int, theirs: Mask) -> Check:
+    detail = f"top-1 is {ours.mean():.1%} against version {version}'s {theirs.mean():.1%}, and may be 0.0% lower"
+    return Check("top1", "passed" if ours.sum() >= theirs.sum() else "failed", detail, _compare(ours, theirs)[2])
+
+
+def _near(ours: Mask, version: int, theirs: Mask, tolerance: float, standard_errors: float) -> Check:
+    margin = tolerance + standard_errors * _standard_error(ours, theirs)
+    has_failed = bool(theirs.mean() - ours.mean() > margin + 1e-9)
     detail = (
-        f"top-1 is {ours.mean():.1%} against version {rival}'s {theirs.mean():.1%}, and may be {tolerance:.1%} lower"
+        f"top-1 is {ours.mean():.1%} against version {version}'s {theirs.mean():.1%},"
+        f" and may be {margin:.1%} lower on {len(ours)} photos"
     )
-    passed = ours.mean() >= theirs.mean() - tolerance - 1e-9
-    return Check("top1", "passed" if passed else "failed", detail, _compare(ours, theirs)[2])
+    return Check("top1", "failed" if has_failed else "passed", detail, significant=has_failed)
 
 
 def _no_loss(name: str, among: Mask, ours: Mask, theirs: Mask, least: int = MIN_PHOTOS, allowed: float = 0) -> Check:
@@ -148,15 +184,14 @@ def _no_loss(name: str, among: Mask, ours: Mask, theirs: Mask, least: int = MIN_
 
 
 def _compare(ours: Mask, theirs: Mask) -> tuple[int, int, bool]:
-    """Photos lost, photos gained, and whether a paired sign test finds the loss significant."""
+    """Photos lost, photos gained, and whether the loss is significant."""
     lost, gained = int((theirs & ~ours).sum()), int((ours & ~theirs).sum())
-    return lost, gained, metrics.at_least(lost, lost + gained, 0.5) < SIGNIFICANCE
+    return lost, gained, (lost - gained) / len(ours) > NEGLIGIBLE_LOSS + STANDARD_ERRORS * _standard_error(ours, theirs)
 
 
-def _best_known(evidence: Evidence) -> NDArray[np.int64]:
-    """The candidate's best answer among the incumbent's classes. New ones take some photos, and `old` judges that."""
-    ranked = evidence.candidate.ranked
-    return np.asarray(ranked[np.arange(len(ranked)), np.isin(ranked, evidence.known).argmax(axis=1)])
+def _standard_error(ours: Mask, theirs: Mask) -> float:
+    """The standard error of the difference in accuracy between two equally good models, as in McNemar's test."""
+    return math.sqrt((ours != theirs).sum()) / len(ours)
 
 
 def _of_rarer_classes(evidence: Evidence) -> Mask:

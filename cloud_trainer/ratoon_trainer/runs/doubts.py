@@ -1,12 +1,16 @@
 """Which labels to doubt when the gate keeps refusing, so that bad ones cannot block a project for good."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
 from ratoon.tables import Split
+from ratoon_trainer.classifying.consistency import Finding
 from ratoon_trainer.classifying.gate import Evidence
 from ratoon_trainer.pool import Pool
-from ratoon_trainer.runs.snapshot import Snapshot
-from ratoon_trainer.scoring import ask, estimates
+from ratoon_trainer.runs.history import Reference
+from ratoon_trainer.runs.snapshot import Row, Snapshot
+from ratoon_trainer.scoring import Answers, ask, estimates
 from ratoon_trainer.verdict import Decision
 
 # A loss that could be chance has to recur more often before it costs a curator any time.
@@ -35,6 +39,27 @@ def mislabelled(data: Snapshot, evidence: Evidence, pool: Pool) -> list[int]:
     (answers,) = ask([pool.shelf.get(data.incumbent.sha256)], pool.photos, [row.photo for row in learnt])
     disputed = [row.id for row, best in zip(learnt, answers.best, strict=True) if best != row.target]
     return disputed and disputed + [row.id for row in recent if row.split == Split.HOLDOUT]
+
+
+def behind_findings(
+    rows: Sequence[Row],
+    findings: Sequence[Finding],
+    reference: Reference,
+    answer: Callable[[Sequence[Row]], Sequence[Answers]],
+) -> list[int]:
+    """As `mislabelled`, for the classes that failed against this release, and all that was verified after it.
+
+    Wrong labels that came a few at a time are partly in the incumbent already. `answer` asks the release.
+    """
+    failed = [finding for finding in findings if finding.version == reference.version and finding.outcome == "failed"]
+    taxa = {taxon for finding in failed for taxon in finding.taxa}
+    later = [row for row in rows if row.target in taxa and reference.is_later(row) and not row.confirmed]
+    learnt = [row for row in later if row.split != Split.HOLDOUT]
+    if not learnt:
+        return []
+    (answers,) = answer(learnt)
+    disputed = [row.id for row, best in zip(learnt, answers.best, strict=True) if best != row.target]
+    return disputed and disputed + [row.id for row in later if row.split == Split.HOLDOUT]
 
 
 def miscounted(data: Snapshot, pool: Pool) -> list[int]:

@@ -1,12 +1,15 @@
-"""The holdout photos that a gate scores, so that its cost does not grow with the project."""
+"""The photos that a gate scores, so that its cost does not grow with the project."""
 
 import itertools
 from collections.abc import Callable, Sequence
 
+from ratoon.tables import Split
 from ratoon_trainer.runs.snapshot import Row
 
 # Of the sample's size: what the parts that a check looks at alone may add to it, each and in all.
 PART_SHARE, PARTS_SHARE = 0.1, 0.3
+# The training photos on which a counter is compared with each earlier release.
+EARLIER_PHOTOS = 100
 
 
 def stratified(rows: Sequence[Row], most: int, part: Callable[[Row], object]) -> list[Row]:
@@ -32,3 +35,9 @@ def stratified(rows: Sequence[Row], most: int, part: Callable[[Row], object]) ->
     each = round(most * min(PART_SHARE, PARTS_SHARE / max(len(parts) - 1, 1)))
     chosen = {row.id: row for row in itertools.chain(ordered[:most], *(members[:each] for members in parts.values()))}
     return [chosen[id] for id in sorted(chosen)]
+
+
+def earlier_training(rows: Sequence[Row], revision: int) -> list[Row]:
+    """A sample of the training photos whose verdicts have not changed since that revision."""
+    earlier = [row for row in rows if row.split == Split.TRAIN and row.revision <= revision]
+    return stratified(earlier, EARLIER_PHOTOS, lambda row: row.domain)
