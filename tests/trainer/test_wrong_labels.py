@@ -25,7 +25,7 @@ def run(plants):
 
 
 def outcome(result, name):
-    return next(check["outcome"] for check in result["gate"]["checks"] if check["name"] == name)
+    return {check["name"]: check["outcome"] for check in result["gate"]["checks"]}.get(name)
 
 
 def answers(plants):
