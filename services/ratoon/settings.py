@@ -112,7 +112,7 @@ class Settings(BaseModel):
         0.01,
         ge=0,
         le=1,
-        description="Top-1 that a candidate may lose to the best release (0.01 is a point); for counts, a share of MSE",
+        description="Top-1 that a candidate may lose beyond chance (0.01 is a point); for counts, a share of MSE",
     )
 
     gate_photos: int = Field(

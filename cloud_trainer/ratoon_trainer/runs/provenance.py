@@ -30,6 +30,11 @@ def of_run(data: Snapshot, candidate: Candidate) -> bytes:
     )
 
 
+def labels(record: bytes) -> dict[str, int]:
+    """The taxon that each of a classifier's observations had, by public id. An adopted model has none."""
+    return {entry["id"]: entry["taxon"] for entry in json.loads(gzip.decompress(record)).get("observations", [])}
+
+
 def encode(record: Mapping[str, object]) -> bytes:
     code = {package: version(package) for package in PACKAGES}
     return gzip.compress(json.dumps({"code": code, **record}).encode(), compresslevel=1, mtime=0)

@@ -98,10 +98,12 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
 
 
 def _blames_labels(data: Snapshot, verdict: Decision) -> bool:
-    """Whether new labels could be why it failed, and not its settings, size or backbone, or an adopted incumbent."""
+    """Whether new labels could be why it failed, and not its settings, size or backbone, or a better adopted model."""
     is_new_backbone = "parts" in data.job.request and data.settings.strategy != "deep"
-    is_routine = "settings" not in data.job.request and not is_new_backbone and data.incumbent and data.incumbent.parts
-    return bool(is_routine) and any(check.outcome == "failed" and check.name != "size" for check in verdict.checks)
+    if "settings" in data.job.request or is_new_backbone or not data.incumbent:
+        return False
+    failed = {check.name for check in verdict.checks if check.outcome == "failed"}
+    return bool(failed - {"size"}) if data.incumbent.parts else "labels" in failed
 
 
 def _another_chance(data: Snapshot, attempt: Attempt) -> dict[str, Any] | None:

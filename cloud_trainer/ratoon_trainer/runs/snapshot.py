@@ -21,6 +21,7 @@ from ratoon.taxa import Class
 from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.pool import Checkpoints, Photos, Pool, Progress, Sample
 from ratoon_trainer.proposal import Proposal
+from ratoon_trainer.runs import lineage
 from ratoon_trainer.runs.share import FanOut
 
 # Training ends this far into the time budget; the rest is for export, embedding and the gate.
@@ -58,6 +59,8 @@ class Snapshot:
     classes: list[int]
     incumbent: Release | None
     best: Release | None
+    # The incumbent, and the earlier releases that the gate looks back to.
+    references: list[Release]
     last_deep: Proposal | None
     # The request that handed over the last deep run's encoder, if the gate did not let that out.
     unreleased: dict[str, Any] | None
@@ -156,6 +159,7 @@ def take(session: Session, job_id: int) -> Snapshot:
         classes=list(dict.fromkeys([*(incumbent.classes if incumbent else []), *ready])),
         incumbent=incumbent,
         best=releases.latest_description(session, project, incumbent.best_version) if incumbent else None,
+        references=lineage.references(session, project),
         last_deep=Proposal(**marked) if marked else None,
         unreleased=handed.request if handed and handed.result and not handed.result["released"] else None,
         reverted={one.sha256 for one in releases.listed(session, project) if one.reverted},
