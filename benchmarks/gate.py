@@ -42,6 +42,8 @@ COUNT_CORRELATIONS = {"refits": 0.9, "new encoders": 0.6}
 ACCURACY, MEMORISATION = 0.85, 1.0
 CHAINS, COUNT_CHAINS, RELEASES = 40, 20, 50
 REAL_CHAINS, REAL_TRIALS = 10, 30
+# The gates' thresholds were chosen on seeds below this, and on the iNaturalist photos.
+FIRST_SEED = 1000
 SETTINGS, COUNTING = Settings(), Settings().changed({"task": "count"})
 
 
@@ -99,6 +101,7 @@ class Classifying(Project):
             established=self.revisions[holdout] <= self.releases[-1].revision,
             field=self.is_field[holdout],
             sizes=Counter(self.labels[is_verified & ~self.is_holdout].tolist()),
+            best_picked_from=min(release.version for release in self.rivals()),
         )
         verdict = gate.judge(self.with_findings(evidence, candidate), SETTINGS)
         return verdict.passed, candidate.version if verdict.top1 >= verdict.best_top1 else verdict.best_version
@@ -170,6 +173,7 @@ class SimulatedCounts(Project):
             domains=(np.arange(size) % DOMAINS[size]).astype(str),
             established=np.ones(size, bool),
             mean_count=self.truth.mean(),
+            best_picked_from=min(release.version for release in self.rivals()),
         )
         verdict = counting_gate.judge(self.with_earlier(evidence, candidate), COUNTING)
         return verdict.passed, candidate.version if verdict.mse <= verdict.best_mse else verdict.best_version
@@ -185,7 +189,7 @@ class SimulatedCounts(Project):
 
 def play(world, size, correlation, step, runs, seed):
     """Offers candidates that are each `step` from the incumbent. Returns the share refused, and the change in all."""
-    project = world(size, correlation, runs, np.random.default_rng(seed))
+    project = world(size, correlation, runs, np.random.default_rng(FIRST_SEED + seed))
     project.train(0, world.START)
     passed = [project.train(run, project.releases[-1].quality + step) for run in range(1, runs + 1)]
     return 1 - np.mean(passed), project.releases[-1].quality - world.START
@@ -261,7 +265,7 @@ def real_mislabelling(features, species, is_mutual, runs, rng):
 
 
 def report_real(features, species):
-    rng, rows = np.random.default_rng(0), []
+    rng, rows = np.random.default_rng(FIRST_SEED), []
     for size in SIZES:
         share = np.mean([real_refusals(features, species, size, rng) for _ in range(REAL_CHAINS)])
         rows.append({"real photos": f"good refits refused, holdout of {size}", "share": f"{share:.1%}"})

@@ -36,14 +36,14 @@ class Decision:
     checks: list[Check]
 
 
-def standard_errors_against_best(version: int) -> float:
-    """How many standard errors a candidate may be behind the best release, which has this version.
+def standard_errors_against_best(picked_from: int) -> float:
+    """How many standard errors a candidate may be behind the best release, which beat this many, itself included.
 
     The best of many equally good releases owes its lead to luck, and would block its successors. That lead
     grows as the root of the logarithm of how many it was picked from. The allowance depends on the best release alone,
     so it does not widen as worse releases follow, and losses cannot add up.
     """
-    return STANDARD_ERRORS + LUCK * math.sqrt(math.log2(version))
+    return STANDARD_ERRORS + LUCK * math.sqrt(math.log2(picked_from))
 
 
 def first_failed(checks: list[Check]) -> Check:

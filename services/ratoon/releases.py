@@ -1,5 +1,6 @@
 """Finds releases, and copies them."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Select, select
@@ -38,6 +39,12 @@ def share_weights(session: Session, project: Project, version: int, other: int) 
 def latest_description(session: Session, project: Project, version: int) -> Release:
     """The newest release that has this version's weights."""
     return find(session, project, max(session.scalars(with_same_weights(project, version)), default=version))
+
+
+def still_reverted(releases: Sequence[Release]) -> list[Release]:
+    """Of a project's releases in order, the last of each model that was rolled back and has not been reinstated."""
+    latest = {release.job_id: release for release in releases}
+    return [release for release in latest.values() if release.reverted]
 
 
 def warnings(release: Release) -> set[tuple[int, int]]:

@@ -199,12 +199,6 @@ def reinstate(session: Session, project: Project, version: int, by: str, now: da
     return added
 
 
-def reinstatable(session: Session, project: Project) -> list[int]:
-    """The last version of each reverted model that has not been released again."""
-    latest = {release.job_id: release for release in releases.listed(session, project)}
-    return [release.version for release in latest.values() if release.reverted]
-
-
 def describe(session: Session, project: Project, now: datetime) -> dict[str, Any]:
     """Where the releases stand. `manifest` is what devices are told, and `published` whether that is the same."""
     newest, offered = newest_on_offer(project), manifest.offered(project)

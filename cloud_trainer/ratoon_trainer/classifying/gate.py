@@ -55,6 +55,8 @@ class Evidence:
     # Names that an adopted incumbent knows, and that the candidate has no photos of.
     dropped: Sequence[str] = ()
     was_reverted: bool = False
+    # How many models had been released by the time of the best one, itself included.
+    best_picked_from: int = 1
     # The taxa that the candidate adds, and its bytes.
     added: Sequence[int] = ()
     size: int = 0
@@ -98,7 +100,7 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
         # New classes take some photos from old ones, and `old` judges that.
         like_for_like = (evidence.candidate.best_among(evidence.known) == evidence.truth, right[incumbent])
         checks = [
-            _keeps_up(ours, right, incumbent, best, settings),
+            _keeps_up(ours, right, incumbent, best, evidence.best_picked_from, settings),
             _no_loss("established", evidence.established, *like_for_like, MIN_ESTABLISHED, ESTABLISHED_LOSS),
             _no_loss("rare", _of_rarer_classes(evidence), *pair),
             _no_loss("field", evidence.field, *pair),
@@ -146,14 +148,16 @@ def _beats_chance(ours: Mask, truth: NDArray[np.int64]) -> Check:
     return Check("chance", "passed" if passed else "failed", detail)
 
 
-def _keeps_up(ours: Mask, right: Mapping[int, Mask], incumbent: int, best: int, settings: Settings) -> Check:
+def _keeps_up(
+    ours: Mask, right: Mapping[int, Mask], incumbent: int, best: int, picked_from: int, settings: Settings
+) -> Check:
     """Holds top-1 to the incumbent's, and to the best release's so that small losses cannot add up."""
     if settings.gate_rule == "meets_incumbent":
         return _meets(ours, incumbent, right[incumbent])
     bars = [(incumbent, STANDARD_ERRORS)]
     # To refuse what is no worse than the incumbent would only keep devices further from the best.
     if best != incumbent and ours.sum() < right[incumbent].sum():
-        bars.insert(0, (best, standard_errors_against_best(best)))
+        bars.insert(0, (best, standard_errors_against_best(picked_from)))
     tolerance = settings.gate_tolerance
     return first_failed([_near(ours, version, right[version], tolerance, errors) for version, errors in bars])
 

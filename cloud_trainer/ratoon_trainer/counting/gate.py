@@ -52,6 +52,8 @@ class Evidence:
     mean_count: float
     size: int = 0
     was_reverted: bool = False
+    # How many models had been released by the time of the best one, itself included.
+    best_picked_from: int = 1
     # Against the incumbent, and the earlier releases that the gate looks back to.
     earlier: Sequence[Earlier] = ()
 
@@ -77,7 +79,7 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     mse = {version: float(errors.mean()) for version, errors in theirs.items()}
     incumbent, best = max(mse, default=0), min(mse, key=lambda version: (mse[version], -version), default=0)
     if incumbent:
-        checks = [_keeps_up(ours, theirs, incumbent, best, settings)]
+        checks = [_keeps_up(ours, theirs, incumbent, best, evidence.best_picked_from, settings)]
         no_rise = partial(_no_rise, ours=ours, theirs=theirs[incumbent], share=settings.gate_domain_rise)
         checks.append(no_rise("established", "established holdout photos", evidence.established, SIGNIFICANCE))
         for name in names:
@@ -109,7 +111,9 @@ def judge(evidence: Evidence, settings: Settings) -> Verdict:
     )
 
 
-def _keeps_up(ours: Floats, theirs: Mapping[int, Floats], incumbent: int, best: int, settings: Settings) -> Check:
+def _keeps_up(
+    ours: Floats, theirs: Mapping[int, Floats], incumbent: int, best: int, picked_from: int, settings: Settings
+) -> Check:
     """Holds the MSE to the incumbent's, and to the best release's so that small rises cannot add up."""
     if settings.gate_rule == "meets_incumbent":
         most = theirs[incumbent].mean()
@@ -119,13 +123,13 @@ def _keeps_up(ours: Floats, theirs: Mapping[int, Floats], incumbent: int, best: 
     bars = [(incumbent, SIGNIFICANCE)]
     # To refuse what is better than the incumbent would only keep devices further from the best.
     if best != incumbent and ours.mean() >= theirs[incumbent].mean():
-        bars.insert(0, (best, SIGNIFICANCE * _stricter_against(best)))
+        bars.insert(0, (best, SIGNIFICANCE * _stricter_against(picked_from)))
     return first_failed([_near(ours, version, theirs[version], level, settings) for version, level in bars])
 
 
-def _stricter_against(best: int) -> float:
+def _stricter_against(picked_from: int) -> float:
     """The factor by which the best release's luck lowers the significance level."""
-    return float(norm.sf(standard_errors_against_best(best)) / norm.sf(standard_errors_against_best(1)))
+    return float(norm.sf(standard_errors_against_best(picked_from)) / norm.sf(standard_errors_against_best(1)))
 
 
 def _near(ours: Floats, version: int, theirs: Floats, level: float, settings: Settings) -> Check:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ratoon.objects import sha256
 from ratoon.tables import Release, Split
 from ratoon_edge.errors import PhotoError
+from ratoon_trainer.candidate import Candidate
 from ratoon_trainer.classifying import consistency, gate
 from ratoon_trainer.classifying.card import performance
 from ratoon_trainer.counting.task import Count
@@ -34,7 +34,7 @@ class Assessment:
     suspects: Callable[[], list[int]]
 
 
-def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
+def of_classifier(data: Snapshot, candidate: Candidate, artifact: bytes, pool: Pool) -> Assessment:
     known = [_merged(data, taxon) for taxon in (data.incumbent.classes if data.incumbent else [])]
     toxic, old = {taxon.id for taxon in data.taxa.values() if taxon.toxicity == "toxic"}, set(known)
 
@@ -56,7 +56,8 @@ def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
         toxic=sorted(toxic),
         added=sorted(sizes.keys() - old),
         size=len(artifact),
-        was_reverted=sha256(artifact) in data.reverted,
+        was_reverted=data.was_reverted(candidate),
+        best_picked_from=data.best_picked_from,
         dropped=[] if is_ours else [data.taxa[one].name for one in known if one not in sizes],
     )
     references = [_reference(data, pool, release) for release in data.references]
@@ -77,7 +78,7 @@ def of_classifier(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
     return Assessment(verdict, {"top1": verdict.top1}, figures, is_best, suspects)
 
 
-def of_counter(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
+def of_counter(data: Snapshot, candidate: Candidate, artifact: bytes, pool: Pool) -> Assessment:
     from ratoon_trainer.counting import gate  # scipy.stats is slow to import.
 
     holdout = stratified(data.in_split(Split.HOLDOUT), data.settings.gate_photos, lambda row: row.domain)
@@ -99,7 +100,8 @@ def of_counter(data: Snapshot, artifact: bytes, pool: Pool) -> Assessment:
         mean_count=Count().neutral(pool),
         earlier=earlier,
         size=len(artifact),
-        was_reverted=sha256(artifact) in data.reverted,
+        was_reverted=data.was_reverted(candidate),
+        best_picked_from=data.best_picked_from,
     )
     verdict = gate.judge(evidence, data.settings)
     figures = {

@@ -78,7 +78,7 @@ def _attempt(data: Snapshot, pool: Pool) -> Attempt:
         candidate = strategy.update(previous, pool, task)
         proposal = strategy.propose(previous, pool, task, data.last_deep)
     artifact = task.artifact(candidate, [data.taxa[taxon] for taxon in data.classes], pool, data.taxa)
-    assessed = ASSESSMENTS[data.settings.task](data, artifact, pool)
+    assessed = ASSESSMENTS[data.settings.task](data, candidate, artifact, pool)
     verdict = assessed.verdict
     draft = {
         "parent": verdict.incumbent_version or 0,

@@ -59,18 +59,26 @@ class Snapshot:
     classes: list[int]
     incumbent: Release | None
     best: Release | None
+    # How many models had been released by the time of the best one. Versions do not count them, as they can jump.
+    best_picked_from: int
     # The incumbent, and the earlier releases that the gate looks back to.
     references: list[Release]
     last_deep: Proposal | None
     # The request that handed over the last deep run's encoder, if the gate did not let that out.
     unreleased: dict[str, Any] | None
-    # The artifacts that were rolled back.
-    reverted: set[str]
+    # The parts of each model that was rolled back, and has not been reinstated.
+    reverted: list[dict[str, str]]
     # Why there is no point in training, if there is none.
     obstacles: list[str]
 
     def is_fresh(self, row: Row) -> bool:
         return self.incumbent is None or row.revision > self.incumbent.revision
+
+    def was_reverted(self, candidate: Candidate) -> bool:
+        """Whether it has the weights of a release that was rolled back, whatever names and warnings that had."""
+        return any(
+            all(parts.get(name) == candidate.parts[name] for name in ("encoder", "head")) for parts in self.reverted
+        )
 
     def in_split(self, split: Split) -> list[Row]:
         return [row for row in self.rows if row.split == split]
@@ -146,6 +154,8 @@ def take(session: Session, job_id: int) -> Snapshot:
     obstacles = [f"the project needs {need}" for need in needs]
     if job.trigger in ("increment", "import", "doubt", "merge") and _already_tried(session, project, job.kind):
         obstacles.append("an earlier run already had all these observations")
+    released = releases.listed(session, project)
+    best = releases.find(session, project, incumbent.best_version) if incumbent else None
     handed = jobs.last_handover(session, project)
     last_deep = jobs.latest(session, project, "deep")
     marked = last_deep and (last_deep.result or {}).get("proposal", last_deep.request.get("proposal"))
@@ -158,11 +168,14 @@ def take(session: Session, job_id: int) -> Snapshot:
         taxa=taxa.listed(session, project),
         classes=list(dict.fromkeys([*(incumbent.classes if incumbent else []), *ready])),
         incumbent=incumbent,
-        best=releases.latest_description(session, project, incumbent.best_version) if incumbent else None,
+        best=incumbent if incumbent and best and best.weights_version == incumbent.weights_version else best,
+        best_picked_from=max(
+            1, len({release.job_id for release in released if best and release.version <= best.version})
+        ),
         references=lineage.references(session, project),
         last_deep=Proposal(**marked) if marked else None,
         unreleased=handed.request if handed and handed.result and not handed.result["released"] else None,
-        reverted={one.sha256 for one in releases.listed(session, project) if one.reverted},
+        reverted=[release.parts for release in releases.still_reverted(released)],
         obstacles=obstacles,
     )
 

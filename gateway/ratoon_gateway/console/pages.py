@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
 
-from ratoon import cases, guards, observations, projects, review_queue, rollouts, status, taxa, wanted
+from ratoon import cases, guards, observations, projects, releases, review_queue, rollouts, status, taxa, wanted
 from ratoon.tables import Observation
 from ratoon.text import Name, Text
 from ratoon.tokens import Caller
@@ -39,7 +39,7 @@ def overview(caller: SignedIn, stores: WithStores, request: Request) -> Response
             state=status.status(session, project, now),
             rollout=rollouts.describe(session, project, now),
             rollback_target=rollouts.rollback_target(session, project),
-            reinstatable=rollouts.reinstatable(session, project),
+            reinstatable=[release.version for release in releases.still_reverted(releases.listed(session, project))],
             wanted=wanted.most_wanted(session, project, SHOWN),
             flagged=[observations.record(one) for one in review_queue.flagged(session, caller, SHOWN)],
             taxa=taxa.listed(session, project),
