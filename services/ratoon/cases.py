@@ -73,7 +73,8 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
         similar=[options[taxon.id] for taxon in similar],
         suggestions=[options[taxon] for taxon in sorted(scores, key=lambda taxon: -scores[taxon])],
         contributor=contributors.describe(contributor) if contributor else None,
-        near_duplicates=[observations.record(one) for one in session.scalars(others)],
+        # The other photos of its group would tell where an erased one was taken.
+        near_duplicates=[] if observation.erased else [observations.record(other) for other in session.scalars(others)],
         reviews=trail(session, observation),
     )
 
@@ -81,18 +82,20 @@ def case(session: Session, project: Project, observation: Observation) -> Case:
 def trail(session: Session, observation: Observation, own_tokens: Collection[int] = ()) -> list[ReviewRecord]:
     """The reviews that a reader who holds these tokens may see, with each taxon as it was chosen.
 
-    That is all of them, undone ones included, once the observation is settled or disputed. Until then the next
+    That is all of them, undone ones included, once experts have settled or disputed it. Until then the next
     opinion has to be blind, so the reader sees only their own, and those behind a verdict that is now in doubt.
     """
     query = select(Review, Token.note, Taxon.name).join(Token, Token.id == Review.reviewer_id)
     query = query.outerjoin(Taxon, Taxon.id == Review.taxon_id).where(Review.observation_id == observation.id)
     rows = session.execute(query.order_by(Review.id)).all()
     reviews = [review for review, _, _ in rows]
-    if observation.state != State.PENDING or observation.reason == "disputed":
+    is_pending = observation.state == State.PENDING
+    is_settled = observation.verified_by == "expert" and not observation.flagged
+    if is_settled or (is_pending and observation.reason == "disputed"):
         shown = {review.id for review in reviews}
     else:
         shown = {review.id for review in reviews if review.reviewer_id in own_tokens}
-        if observation.reason == "doubt":
+        if not is_pending or observation.reason == "doubt":
             shown |= _not_undone(reviews, experts.people(session, observation.project_id))
     return [
         ReviewRecord(note or f"token {review.reviewer_id}", review.decision, label, review.count, review.created_at)

@@ -2,11 +2,11 @@
 
 import uuid
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, delete, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import fingerprints
-from ratoon.tables import FingerprintBand, Observation, Receipt
+from ratoon.tables import FingerprintBand, Observation, Receipt, StandingReview
 
 PERSONAL = ("latitude", "longitude", "captured_at", "group_name", "domain", "fingerprint", "creator", "source")
 BLANK_CLAIM = {"label": None}
@@ -15,7 +15,10 @@ ID_PREFIX = "id:"
 
 
 def blank_observation(session: Session, observation: Observation) -> None:
-    """Leaves its hash, label and reviews, so that it cannot come back, and the day on which it arrived."""
+    """Leaves its hash, label and reviews, so that it cannot come back, and the day on which it arrived.
+
+    It stays in its group, whose other photos an export has to conceal if this one showed a sensitive plant.
+    """
     if observation.fingerprint:
         session.execute(
             delete(FingerprintBand).where(
@@ -29,8 +32,8 @@ def blank_observation(session: Session, observation: Observation) -> None:
     # A device that is online sends a photo within seconds of taking it.
     observation.received_at = observation.received_at.replace(hour=0, minute=0, second=0, microsecond=0)
     observation.rank = observation.received_at.timestamp()
-    # The other photos of its group would tell where it was taken.
-    observation.group_id = str(uuid.uuid4())
+    # What an undo would put back has its place in the queue, which is its time of arrival.
+    session.execute(update(StandingReview).where(StandingReview.observation_id == observation.id).values(before=None))
     observation.erased = True
 
 

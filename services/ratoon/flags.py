@@ -26,19 +26,22 @@ def reach(catalogue: Catalogue, name: str, *, slips: bool = True) -> set[int]:
     return reached | catalogue.every_name.misspelt(name) if slips else reached
 
 
-def reach_of_taxon(catalogue: Catalogue, taxon: Taxon, more_names: Sequence[str] = ()) -> set[int]:
+def reach_of_taxon(catalogue: Catalogue, taxon: Taxon) -> set[int]:
     """The ids of the taxa that a flag on this taxon reaches, by all its names."""
-    # A class that was renamed from `Solanum` to `Solanum dulcamara` no longer stands for the genus.
-    own_stem = name_matching.spelling(taxon.name).stem
-    synonyms = [name for name in taxon.synonyms if not own_stem.startswith(f"{name_matching.spelling(name).stem} ")]
     sure, likely = {taxon.id}, set[int]()
-    for name in (taxon.name, *synonyms, *more_names):
+    for name in (taxon.name, *(synonym for synonym in taxon.synonyms if not _is_wider(synonym, taxon.name))):
         sure |= reach(catalogue, name, slips=False)
         likely |= catalogue.every_name.misspelt(name)
     # Two species may share a common name, so it reaches only a class that has no other.
     for name in common_names(taxon):
         likely |= catalogue.main_names.same(name) | catalogue.main_names.misspelt(name)
     return sure | {other for other in likely if not _are_told_apart(taxon, catalogue.taxa[other])}
+
+
+def _is_wider(synonym: str, name: str) -> bool:
+    """Whether it is a genus or a species that the taxon is no longer, as after renaming `Solanum sp.`."""
+    former, own = (name_matching.spelling(text).stem.split() for text in (synonym, name))
+    return len(former) < len(own) and (len(former) == 1 or former == own[: len(former)])
 
 
 def _are_told_apart(flagged: Taxon, other: Taxon) -> bool:
@@ -49,11 +52,16 @@ def _are_told_apart(flagged: Taxon, other: Taxon) -> bool:
 def spread(session: Session, project: Project) -> None:
     """Writes every flag on all the taxa that it reaches. Call it after any change to taxa."""
     catalogue = taxa.catalogue(session, project)
+    for entry in {entry for taxon in catalogue.taxa.values() for entry in taxon.listed_as}:
+        for listed in (catalogue.taxa[taxon_id] for taxon_id in reach(catalogue, entry, slips=False)):
+            if listed.toxicity == "unknown":
+                listed.toxicity = "toxic"
+                listed.listed_as = list(dict.fromkeys([*listed.listed_as, entry]))
     toxic = [taxon for taxon in catalogue.taxa.values() if taxon.toxicity == "toxic"]
     sensitive = [taxon for taxon in catalogue.taxa.values() if taxon.sensitive]
     # Each list grows as it is walked, since a taxon that is reached passes the flag on under its own names.
     for taxon in toxic:
-        for other in (catalogue.taxa[other_id] for other_id in reach_of_taxon(catalogue, taxon, taxon.listed_as)):
+        for other in (catalogue.taxa[other_id] for other_id in reach_of_taxon(catalogue, taxon)):
             if other.toxicity == "unknown":
                 other.toxicity = "toxic"
                 toxic.append(other)
@@ -86,37 +94,48 @@ def _spread_look_alikes(session: Session, project: Project, catalogue: Catalogue
         session.execute(insert(LookAlike).values(project_id=project.id, listed=True, inherited=True), rows)
 
 
-def mark_toxic(session: Session, project: Project, names: Iterable[str]) -> dict[str, set[int]]:
+def mark_toxic(session: Session, project: Project, names: Iterable[str], *, by_number: bool) -> dict[str, set[int]]:
     """Marks what each name of a toxic list reaches, and returns the ids by name. `spread` has to follow.
 
     A name that no taxon surely has becomes one, so that photos which come later, and look-alikes, find it marked.
     """
     catalogue = taxa.catalogue(session, project)
     names = list(dict.fromkeys(names))
-    meant = taxa.meanings_of(session, project, names)
+    meant = taxa.meanings_of(session, project, names, by_number=by_number)
     reached = {}
     for name in names:
-        named = {taxon.id for taxon in meant[name]} | catalogue.every_name.same(name)
+        named = {taxon.id for taxon in meant[name]} | catalogue.scientific.named(name)
         sure = named | reach(catalogue, name, slips=False)
-        reached[name] = sure if named else sure | reach(catalogue, name)
+        reached[name] = sure if named or catalogue.every_name.same(name) else sure | reach(catalogue, name)
         for taxon in (session.get_one(Taxon, taxon_id) for taxon_id in reached[name]):
             # A list that names a species overrules `harmless`. One that names its genus leaves the exception.
             if taxon.id in named or taxon.toxicity == "unknown":
                 taxon.toxicity = "toxic"
             if taxon.id in sure and fold(name) not in map(fold, (taxon.name, *taxon.listed_as)):
                 taxon.listed_as = [*taxon.listed_as, name]
-        if not any(session.get_one(Taxon, taxon_id).toxicity == "toxic" for taxon_id in sure):
+        if not sure:
             added = _taxon_called(session, project, name)
             added.toxicity, added.listed_as = "toxic", [name]
     return reached
 
 
+def take_back_entries(session: Session, project: Project, taxon: Taxon) -> None:
+    """Drops the entries of toxic lists that reached this taxon. The other taxa that they reached stay toxic."""
+    entries = set(taxon.listed_as)
+    for other in taxa.catalogue(session, project).taxa.values():
+        if not entries.isdisjoint(other.listed_as):
+            other.listed_as = [entry for entry in other.listed_as if entry not in entries]
+
+
 def look_alikes(session: Session, project: Project, catalogue: Catalogue, name: str, *, adds: bool) -> set[int]:
     """The ids of the taxa to pair with, for a name that is given as a look-alike. `spread` has to follow.
 
-    A genus or a family becomes a taxon, so that its later species warn too. With `adds`, so does an unknown name.
+    A genus or a family becomes a taxon, so that its later species warn too. With `adds`, which is for a
+    checklist, so does an unknown name, and a number is not taken for an id.
     """
-    named = {taxon.id for taxon in taxa.meanings(session, project, name)} | catalogue.every_name.same(name)
+    named = {
+        taxon.id for taxon in taxa.meanings(session, project, name, by_number=not adds)
+    } | catalogue.every_name.same(name)
     is_group = catalogue.scientific.narrower(name) or catalogue.groups.same(name)
     if named and (catalogue.scientific.same(name) or not is_group):
         return named

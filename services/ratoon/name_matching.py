@@ -6,7 +6,7 @@ decide where a warning goes and when to ask a person, so they match when in doub
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -24,6 +24,12 @@ TWO_SLIPS_LETTERS = 16
 LIST_MARKER = re.compile(r"^\W*(\d+[.)]\s+)?((all|genus|family)\s+)?", re.IGNORECASE)
 SUBGENUS = re.compile(r"^([A-Z][a-z]+) \([A-Z][a-z]+\)(?= [a-z]{3})")
 SEPARATOR = re.compile(r"[,;:|/=()\[\]]| [-\N{EN DASH}\N{EM DASH}] | or ")
+# `and` parts two names only before a genus, since it is also a word of common names.
+AND_GENUS = re.compile(r" (?:and|&) (?=[A-Z][a-z]+(?:a|us|um|is|on)\b|[A-Z]\. ?[a-z])")
+# What follows these words is about other plants.
+CONTRAST = re.compile(r"\W+(?:except|excl\w*|not|unlike|other than|\w* ?(?:mistaken|confused)|resembles)\b.*", re.I)
+ABBREVIATED = re.compile(r"[A-Z]\. ?[a-z]{3}")
+FAMILY = re.compile(r"\w+aceae", re.IGNORECASE)
 ANY_SPECIES = frozenset({"sp", "spp", "spec", "species"})
 HEDGES = frozenset({"cf", "aff", "agg", "s l", "s s", "sensu", "lato", "stricto", "complex"})
 RANKS = frozenset(map(plain, nomenclature.RANKS)) | {"cv"}
@@ -41,17 +47,31 @@ class Spelling:
     stem: str
     # The stem with its diacritics.
     accented_stem: str
-    # What stands in brackets or after a separator, which may be another name for it.
+    # The stems of what stands in brackets or after a separator, which may be other names for it.
     asides: tuple[str, ...]
+    # Those of them that are scientific names, and so also stand for all that is within them.
+    scientific_asides: tuple[str, ...]
 
 
 @lru_cache(maxsize=200_000)
 def spelling(name: str) -> Spelling:
     """Takes a name apart. The stem of `Ricinus communis L. (castor bean)` is `ricinus communis`."""
-    text = SUBGENUS.sub(r"\1", LIST_MARKER.sub("", name))
+    text = AND_GENUS.sub(",", CONTRAST.sub("", SUBGENUS.sub(r"\1", LIST_MARKER.sub("", name))))
     main, *asides = [part.strip() for part in SEPARATOR.split(text) if plain(part)] or [name]
     stem = " ".join(_stem_words(main))
-    return Spelling(plain(nomenclature.key(name)), plain(stem), fold(stem), tuple(asides))
+    # A family or a genus beside a name says where the plant belongs, and not that all its kin are meant.
+    if not FAMILY.fullmatch(stem):
+        kin = plain(stem).split()[:1]
+        asides = [aside for aside in asides if not FAMILY.fullmatch(aside) and [plain(aside)] != kin]
+    is_species = bool(nomenclature.genus(main))
+    scientific = [aside for aside in asides if _looks_scientific(aside, may_be_genus=not is_species)]
+    return Spelling(
+        whole=plain(nomenclature.key(name)),
+        stem=plain(stem),
+        accented_stem=fold(stem),
+        asides=tuple(plain(" ".join(_stem_words(aside))) for aside in asides),
+        scientific_asides=tuple(plain(" ".join(_stem_words(aside))) for aside in scientific),
+    )
 
 
 def listed_names(entry: str) -> tuple[str, list[str]]:
@@ -86,21 +106,36 @@ def _stem_words(name: str) -> list[str]:
     return without_author[:2] if is_binomial else without_author
 
 
-def is_slip(first: str, second: str) -> bool:
-    """Whether two plain names differ by no more than spacing, an epithet's gender or a slip of the pen."""
-    first_letters, second_letters = _letters(first), _letters(second)
-    if first_letters == second_letters:
-        return True
-    if _counters(first) != _counters(second):
-        return False
-    shorter = min(len(first_letters), len(second_letters))
-    allowed = 2 if shorter >= TWO_SLIPS_LETTERS else 1 if shorter >= ONE_SLIP_LETTERS else 0
-    as_written = OSA.distance(first.replace(" ", ""), second.replace(" ", ""))
-    return min(as_written, OSA.distance(first_letters, second_letters)) <= allowed
+class _SlipFinder:
+    """Finds the plain names that differ from one by no more than spacing, an epithet's gender or a slip of the pen."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = list(names)
+        self._forms = {form: [form(name) for name in self._names] for form in (_letters, _letters_in_one_gender)}
+
+    def near(self, name: str) -> set[str]:
+        found = set()
+        for form, known in self._forms.items():
+            letters = form(name)
+            close = process.extract(
+                letters, known, scorer=OSA.distance, score_cutoff=_slips_allowed(letters), limit=None
+            )
+            found |= {self._names[index] for other, slips, index in close if slips <= _slips_allowed(other)}
+        return {other for other in found if _counters(other) == _counters(name) or _letters(other) == _letters(name)}
+
+
+def _slips_allowed(letters: str) -> int:
+    if len(letters) >= TWO_SLIPS_LETTERS:
+        return 2
+    return 1 if len(letters) >= ONE_SLIP_LETTERS else 0
 
 
 def _letters(name: str) -> str:
-    return (GENDER.sub("a", name) if " " in name else name).replace(" ", "")
+    return name.replace(" ", "")
+
+
+def _letters_in_one_gender(name: str) -> str:
+    return _letters(GENDER.sub("a", name) if " " in name else name)
 
 
 def _counters(name: str) -> list[str]:
@@ -123,23 +158,26 @@ class NameIndex:
             self._by_stem[forms.stem].add(taxon_id)
             self._by_whole[forms.whole].add(taxon_id)
             for aside in forms.asides:
-                self._by_aside[spelling(aside).stem].add(taxon_id)
+                self._by_aside[aside].add(taxon_id)
             for start in {*_starts(forms.stem), *_starts(forms.whole), *_abbreviated(forms.stem)} - {forms.stem}:
                 self._by_start[start].add(taxon_id)
-        self._stems = list(self._by_stem)
-        self._wholes = list(self._by_whole)
+        self._stems = _SlipFinder(self._by_stem)
+        self._wholes = _SlipFinder(self._by_whole)
+
+    def named(self, name: str) -> set[int]:
+        """The taxa whose stem is this name's."""
+        return _union(self._by_accented_stem, [spelling(name).accented_stem])
 
     def same(self, name: str) -> set[int]:
         """The taxa that have this name, but for an author, a remark or `spp.` on either side."""
         forms = spelling(name)
-        found = _union(self._by_accented_stem, [forms.accented_stem]) | _union(self._by_aside, [forms.stem])
-        return found | _union(self._by_whole, (spelling(aside).stem for aside in forms.asides))
+        by_aside = _union(self._by_aside, [forms.stem]) | _union(self._by_whole, forms.asides)
+        return self.named(name) | by_aside | _union(self._by_stem, forms.scientific_asides)
 
     def narrower(self, name: str) -> set[int]:
         """The taxa whose names start with this one: the species of a genus, or the varieties of a species."""
         forms = spelling(name)
-        groups = [aside for aside in forms.asides if _looks_scientific(aside)]
-        return _union(self._by_start, [forms.stem, *(spelling(group).stem for group in groups)])
+        return _union(self._by_start, [forms.stem, *forms.scientific_asides])
 
     def wider(self, name: str) -> set[int]:
         """The taxa whose names this one starts with."""
@@ -147,23 +185,17 @@ class NameIndex:
 
     def misspelt(self, name: str) -> set[int]:
         """The taxa whose stem is this one's, but for diacritics or a slip."""
-        return _union(self._by_stem, _slips(spelling(name).stem, self._stems))
+        return _union(self._by_stem, self._stems.near(spelling(name).stem))
 
     def similar(self, label: str) -> set[int]:
         """The taxa that a label may be another spelling of. Two names that each have their own remark are not."""
         forms = spelling(label)
-        wholes = [*_slips(forms.whole, self._wholes), *_slips(forms.stem, self._wholes)]
-        return _union(self._by_whole, wholes) | _union(self._by_stem, _slips(forms.whole, self._stems))
+        wholes = [*self._wholes.near(forms.whole), *self._wholes.near(forms.stem)]
+        return _union(self._by_whole, wholes) | _union(self._by_stem, self._stems.near(forms.whole))
 
 
 def _union(index: dict[str, set[int]], keys: Iterable[str]) -> set[int]:
     return {taxon_id for key in keys if key for taxon_id in index.get(key, ())}
-
-
-def _slips(name: str, known: Sequence[str]) -> list[str]:
-    # Two slips and a gender come to four edits. This search is in C, and leaves few names for the exact rule.
-    close = process.extract(name, known, scorer=OSA.distance, score_cutoff=4, limit=None)
-    return [other for other, _, _ in close if is_slip(name, other)]
 
 
 def _starts(name: str) -> list[str]:
@@ -177,6 +209,8 @@ def _abbreviated(stem: str) -> list[str]:
     return [f"{words[0][0]} {words[1]}"] if len(words) > 1 and words[1].isalpha() else []
 
 
-def _looks_scientific(name: str) -> bool:
-    words = name.split()
-    return len(words) > 1 and bool(nomenclature.genus(name) or plain(words[1]) in ANY_SPECIES)
+def _looks_scientific(name: str, may_be_genus: bool) -> bool:
+    first, *rest = name.split()
+    if not rest:
+        return may_be_genus and nomenclature.looks_like_genus(first)
+    return bool(nomenclature.genus(name) or ABBREVIATED.match(name) or plain(rest[0]) in ANY_SPECIES)

@@ -50,7 +50,11 @@ def key(label: str) -> str:
 def genus(label: str) -> str | None:
     """The first word, if the label starts like a Latin binomial."""
     first, second = [*words(label), "", ""][:2]
-    return first if _could_be_genus(first) and LATIN.fullmatch(first) and LATIN.fullmatch(second) else None
+    return first if looks_like_genus(first) and LATIN.fullmatch(second) else None
+
+
+def looks_like_genus(word: str) -> bool:
+    return _could_be_genus(word) and bool(LATIN.fullmatch(word))
 
 
 def wider(label: str) -> list[str]:

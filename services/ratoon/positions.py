@@ -5,7 +5,7 @@ import math
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import guards, taxa
+from ratoon import guards, splits, taxa
 from ratoon.tables import Observation, Project, Receipt, Review
 
 # About 22 km. Every position in a cell gives its centre, so repeated exports and further photos add nothing.
@@ -13,7 +13,10 @@ CELL_DEGREES = 0.2
 
 
 def sensitive_groups(session: Session, project: Project) -> set[str]:
-    """The groups of which anyone, or the teacher, has ever said that a photo shows a sensitive taxon."""
+    """The groups of which anyone, or the teacher, has ever said that a photo shows a sensitive taxon.
+
+    Groups of the same plant come with them, though they were kept apart for the sake of their splits.
+    """
     known = taxa.listed(session, project)
     sensitive = {one.id for one in known.values() if known[one.merged_into or one.id].sensitive}
     if not sensitive:
@@ -23,7 +26,8 @@ def sensitive_groups(session: Session, project: Project) -> set[str]:
     claims = session.execute(own.add_columns(Receipt.claim).join(Receipt).where(Receipt.claim.is_not(None))).all()
     labels = guards.pointing_at(session, project, sensitive, (claim["label"] for _, claim in claims if claim))
     claimed = (group for group, claim in claims if claim and claim["label"] in labels)
-    return {*reviewed, *claimed, *guards.suspects(session, project, sensitive).values()}
+    groups = {*reviewed, *claimed, *guards.suspects(session, project, sensitive).values()}
+    return splits.with_related_groups(session, project, groups)
 
 
 def obscured(latitude: float, longitude: float) -> tuple[float, float]:

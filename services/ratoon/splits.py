@@ -15,6 +15,7 @@ from sqlalchemy import ColumnElement, insert, select, update
 from sqlalchemy.orm import Session
 
 from ratoon import fingerprints
+from ratoon.batching import chunks
 from ratoon.settings import Settings
 from ratoon.tables import FingerprintBand, Observation, Project, Split, SplitCounter
 
@@ -132,6 +133,32 @@ def name_group(session: Session, project: Project, observation: Observation, nam
         observation.group_id, observation.split = linker.link_unverified(related, observation.contributor_id)
 
 
+def with_related_groups(session: Session, project: Project, group_ids: set[str]) -> set[str]:
+    """These groups, and all that a name or a near-duplicate ties to them, however many steps away."""
+    in_project = Observation.project_id == project.id
+    found, unvisited = set(group_ids), set(group_ids)
+    while unvisited:
+        related = set[str]()
+        for chunk in chunks(unvisited, 200):
+            members = session.scalars(select(Observation).where(in_project, Observation.group_id.in_(chunk)))
+            for photos in chunks(members.all(), 200):
+                related |= _groups_related_to(session, project, photos)
+        unvisited = related - found
+        found |= related
+    return found
+
+
+def _groups_related_to(session: Session, project: Project, photos: Sequence[Observation]) -> set[str]:
+    bands = {photo.id: fingerprints.bands(photo.fingerprint) if photo.fingerprint else [] for photo in photos}
+    neighbours = _neighbours(session, project, photos, set(chain.from_iterable(bands.values())), every=True)
+    related = set[str]()
+    for photo in photos:
+        alike = (other for band in bands[photo.id] for other in neighbours[band] if _look_alike(photo, other))
+        namesakes = neighbours[name] if (name := _named(photo, project.settings)) else []
+        related.update(other.group_id for other in (*alike, *namesakes))
+    return related
+
+
 class _Linker:
     """Merges the groups that a photo links, in the database and among the neighbours that were read from it."""
 
@@ -220,12 +247,15 @@ def _look_alike(new: Observation, other: _Neighbour) -> bool:
 
 
 def _neighbours(
-    session: Session, project: Project, arrivals: Sequence[Observation], bands: set[int]
+    session: Session, project: Project, arrivals: Sequence[Observation], bands: set[int], *, every: bool = False
 ) -> defaultdict[Key, list[_Neighbour]]:
+    """The photos that share a band or a name with these. Without `every`, only those that bear on their splits."""
     found: defaultdict[Key, list[_Neighbour]] = defaultdict(list)
     others = select(
         Observation.public_id, Observation.group_id, Observation.split, Observation.fingerprint, _WAS_VERIFIED
-    ).where(_IS_USED)
+    )
+    if not every:
+        others = others.where(_IS_USED)
     alike = (
         others.add_columns(FingerprintBand.band).join(FingerprintBand).where(FingerprintBand.project_id == project.id)
     )
@@ -233,7 +263,7 @@ def _neighbours(
         found[band].append(_Neighbour(*row))
     settings = project.settings
     # A name's photos share a split, so any one of them tells an upload enough. An import may have to move each.
-    most = None if any(_was_verified(new) for new in arrivals) else 1
+    most = None if every or any(_was_verified(new) for new in arrivals) else 1
     for contributor, name in {key for new in arrivals if (key := _named(new, settings))}:
         named = others.where(Observation.project_id == project.id, Observation.group_name == name)
         rows = session.execute((named if settings.counts else named.filter_by(contributor_id=contributor)).limit(most))

@@ -1,6 +1,6 @@
 """Changes to taxa, under the project's lock. None needs retraining: `descriptions` carries each to the models."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -62,7 +62,13 @@ def change(session: Session, project: Project, label: str, changes: Changes, now
         known = taxa.catalogue(session, project)
         for name in changes.look_alikes:
             pair(session, taxon, flags.look_alikes(session, project, known, name, adds=False))
+    if changes.toxicity == "unknown":
+        flags.take_back_entries(session, project, taxon)
     follow_up(session, project, were_dangerous, now)
+    if changes.toxicity == "unknown" and taxon.toxicity == "toxic":
+        raise Conflict(
+            f"the name of a toxic taxon reaches {taxon.name!r}; take that mark back, or mark this one harmless"
+        )
     return taxa.describe(session, [taxon])[0]
 
 
@@ -75,7 +81,8 @@ def merge(session: Session, project: Project, label: str, into: str, now: dateti
     new.synonyms, new.names = [*new.synonyms, old.name, *old.synonyms], old.names | new.names
     new.toxicity = max(old.toxicity, new.toxicity, key=TOXICITIES.index)
     new.sensitive |= old.sensitive
-    new.listed_as = [*new.listed_as, *old.listed_as]
+    # A toxic genus goes on reaching its species, which as a mere synonym it would not.
+    new.listed_as = [*new.listed_as, *old.listed_as, *([old.name] if old.toxicity == "toxic" else [])]
     new.common_names = list(dict.fromkeys([*new.common_names, *old.common_names, *old.names.values()]))
     for name in ("genus", "family", "gbif_key"):
         setattr(new, name, getattr(new, name) or getattr(old, name))
@@ -102,7 +109,7 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
     """Marks as toxic all that the names reach."""
     were_dangerous = guards.dangerous(session, project)
     known = taxa.catalogue(session, project)
-    reached = flags.mark_toxic(session, project, names)
+    reached = flags.mark_toxic(session, project, names, by_number=True)
     if not any(reached.values()):
         raise Invalid(
             "none of these names is a taxon of the project; give one name a line, spelt as `ratoon taxon list` has it."
@@ -111,7 +118,7 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
     project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
     follow_up(session, project, were_dangerous, now)
     new = [taxon for taxon in taxa.catalogue(session, project).taxa.values() if taxon.id not in known.taxa]
-    classes = classes_reached(session, project, names)
+    classes = classes_reached(session, project, reached)
     return ToxicListReport(
         unreached=[name for name in reached if not classes[name]],
         classes={name: found for name, found in classes.items() if found},
@@ -119,8 +126,8 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
     )
 
 
-def classes_reached(session: Session, project: Project, names: Iterable[str]) -> dict[str, list[str]]:
-    """For each name of a toxic list, the toxic classes that it reaches: taxa with verified photos, or in the model."""
+def classes_reached(session: Session, project: Project, reached: Mapping[str, set[int]]) -> dict[str, list[str]]:
+    """For each name that `flags.mark_toxic` took, the toxic classes that it reaches: those with photos, or outputs."""
     known = taxa.catalogue(session, project)
     is_photographed = select(Observation.id).where(Observation.taxon_id == Taxon.id).exists()
     classes = set(session.scalars(select(Taxon.id).where(Taxon.project_id == project.id, is_photographed)))
@@ -128,9 +135,11 @@ def classes_reached(session: Session, project: Project, names: Iterable[str]) ->
         classes |= {taxa.current(session, taxon_id).id for taxon_id in releases.find(session, project).classes}
     toxic = {taxon.id for taxon in known.taxa.values() if taxon.toxicity == "toxic"} & classes
     found = {}
-    for name, meant in taxa.meanings_of(session, project, names).items():
-        reached = flags.reach(known, name).union(*(flags.reach_of_taxon(known, taxon) for taxon in meant))
-        found[name] = sorted(known.taxa[taxon_id].name for taxon_id in reached & toxic)
+    for name, marked in reached.items():
+        # A class that a taxon's other names reach counts too.
+        untaught = [known.taxa[taxon_id] for taxon_id in (marked & known.taxa.keys()) - classes]
+        ids = marked.union(flags.reach(known, name), *(flags.reach_of_taxon(known, taxon) for taxon in untaught))
+        found[name] = sorted(known.taxa[taxon_id].name for taxon_id in ids & toxic)
     return found
 
 
@@ -148,8 +157,13 @@ def _unpair(session: Session, taxon: Taxon) -> None:
 
 
 def follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
-    """Spreads the flags, and reopens what passed on one opinion or none before its species was known as dangerous."""
+    """Spreads the flags after a change to taxa, and reopens the reviews that the change makes too few."""
     flags.spread(session, project)
+    reopen(session, project, were_dangerous, now)
+
+
+def reopen(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
+    """Reopens what passed on one opinion, or on none, before its species was known to be dangerous."""
     if newly := guards.dangerous(session, project) - were_dangerous:
         passed = (Observation.state == State.VERIFIED, Observation.verified_by.in_(("expert", "auto")))
         for id in guards.suspects(session, project, newly, *passed):

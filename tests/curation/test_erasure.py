@@ -123,7 +123,7 @@ def test_a_large_database_is_purged_by_the_daily_clean_up(either_database, plant
     assert remnants(plants, [mark for number in range(30) for mark in marks(number)]) == []
 
 
-def test_an_erased_photo_leaves_its_group_and_the_results_that_a_crashed_run_left(plants):
+def test_an_erased_photo_shows_no_group_and_leaves_no_results_of_a_crashed_run(plants):
     ids = [plants.upload(synthetic.draw(number, 0), group="one bush").json()["id"] for number in range(2)]
     plants.stores.objects.put("plants/scratch/share-77", b"embeddings")
     plants.as_("device").delete(f"observations/{ids[0]}", params=ERASE)
@@ -185,3 +185,12 @@ def test_the_library_erases_across_two_revocations(plants, tmp_path):
         assert device.outbox.waiting() == []
     plants.work()
     assert plants.stored_objects() == []
+
+
+def test_a_review_keeps_no_time_of_an_erased_photos_arrival(plants):
+    id = plants.verify(0, [0])[0]
+    arrival = f"{plants.observations()[0].rank:.6f}".rstrip("0").encode()
+    assert arrival in b"".join(path.read_bytes() for path in plants.stores.config.home.glob("ratoon.sqlite*"))
+    plants.as_("device").delete(f"observations/{id}", params=ERASE)
+    plants.work()
+    assert arrival not in b"".join(path.read_bytes() for path in plants.stores.config.home.glob("ratoon.sqlite*"))

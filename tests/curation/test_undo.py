@@ -145,3 +145,11 @@ def test_an_undone_opinion_is_hidden_from_the_next_expert(plants, tmp_path, is_d
     for route in (f"observations/{id}", f"observations/{id}/case", f"observations/{id}/reviews", "review-queue"):
         assert "parsley" not in plants.as_("curator", 1).get(route).raise_for_status().text
     assert "parsley" in plants.as_("curator").get(f"observations/{id}/reviews").text
+
+
+def test_an_undone_opinion_of_a_flagged_photo_is_hidden_too(plants, tmp_path):
+    id = imported(plants, tmp_path)
+    flag(plants)
+    plants.review(id, label="parsley")
+    assert plants.review(id, "undo").json()["state"] == "verified"
+    assert plants.as_("curator", 1).get(f"observations/{id}/reviews").json() == []

@@ -23,7 +23,7 @@ from ratoon_edge.clock import system_clock
 from ratoon_edge.device import Device
 from ratoon_gateway.server import serving
 from ratoon_sim import synthetic
-from tests.harness import Plants, ratoon, ratoon_json
+from tests.harness import Plants, lay_out, ratoon, ratoon_json
 
 PASSWORD = "a long password"
 PLACE = {"latitude": 10.54321, "longitude": 106.12345}
@@ -516,3 +516,13 @@ def test_a_restore_refuses_damaged_rows(plants, backup, restore):
     (backup / "ratoon.sqlite").write_bytes(rows)
     with pytest.raises(Invalid, match=r"is damaged|cannot be read"):
         restore()
+
+
+def test_a_photo_that_came_and_was_erased_after_the_backup_cannot_come_back(plants, backup, restore, tmp_path):
+    backups.backup(plants.stores, backup, quietly)
+    folder = lay_out(tmp_path / "photos", {"mint/1.jpg": 1})
+    plants.import_folder(folder)
+    photo = plants.observations()[0].public_id
+    plants.as_("admin").delete(f"observations/{photo}", params={"erase": True}).raise_for_status()
+    restored = restore()
+    assert [row.reason for row in restored.import_folder(folder).skipped] == ["its contributor had this photo erased"]

@@ -81,7 +81,7 @@ def test_earlier_erasures_are_completed_and_earlier_rejections_get_their_full_ti
         erased, rejected = session.scalars(select(Observation).order_by(Observation.id))
         assert session.scalars(select(FingerprintBand.observation_id)).all() == [2]
         assert (erased.received_at, rejected.received_at) == (START.replace(hour=0, minute=0), START)
-        assert erased.group_id != rejected.group_id
+        assert erased.group_id == rejected.group_id
         assert rejected.discarded_at >= upgraded_after
         receipts = session.scalars(select(Receipt).order_by(Receipt.observation_id))
         assert [(receipt.key[:7], receipt.claim) for receipt in receipts] == [

@@ -54,6 +54,10 @@ def catalogue():
         ("Datura metel / Solanum nigrum", [METEL, NIGRUM]),
         ("Manihot esculenta Crantz", OTHERS[:2]),
         ("Manihot esculenta Crantz var. amara", OTHERS[1:2]),
+        *((name, [METEL]) for name in ("Datura metel L. (Euphorbiaceae)", "Datura metel, Euphorbiaceae")),
+        *((name, [NIGRUM]) for name in ("Solanum nigrum (Solanum)", f"{NIGRUM} - often mistaken for: {TOMATO}")),
+        *((name, [METEL, FEROX]) for name in ("Datura metel, D. ferox", "Thorn apple (Datura)")),
+        *((name, [CASTOR, ACONITE]) for name in ("Aconitum, Ricinus", "Aconitum spp. and Ricinus spp.")),
         ("plot 1", ["plot 1"]),
         ("Bean (leaf)", ["Bean (leaf)"]),
         *((name, []) for name in ("Datura stramonium", "Solanum dulcamara", "Solanum sp. 2", "plot 3", "?", "L.")),
@@ -192,3 +196,69 @@ def test_a_class_under_a_toxic_species_common_name_without_its_diacritics_is_mar
     (tmp_path / "checklist.csv").write_text(f"scientificName,toxic,name:vi\nGelsemium elegans,yes,{ELEGANS}\n")
     plants.import_folder(tmp_path / "checklist.csv")
     assert toxicity(plants)["doan truong thao"] == "toxic"
+
+
+def import_rows(plants, tmp_path, rows, **options):
+    (tmp_path / "rows.csv").write_text("\n".join(rows))
+    return plants.import_folder(tmp_path / "rows.csv", **options)
+
+
+def test_an_entry_outlasts_the_only_class_that_it_reached_being_spared(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", [TOMATO])
+    load("list", ["Solanum spp."], tmp_path)
+    edit(plants, TOMATO, toxicity="harmless")
+    import_classes(plants, tmp_path / "later", [NIGRUM], first=10)
+    assert toxicity(plants) == {TOMATO: "harmless", NIGRUM: "toxic"}
+
+
+def test_a_mark_can_be_taken_back_or_the_answer_says_why_not(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", [TOMATO, NIGRUM, "Datura", METEL])
+    load("list", ["Solanum spp.", "Datura"], tmp_path)
+    assert (edit(plants, TOMATO, toxicity="unknown")["toxicity"], toxicity(plants)[NIGRUM]) == ("unknown", "toxic")
+    assert plants.as_("admin").patch("taxa", json={"name": METEL, "toxicity": "unknown"}).status_code == 409
+    assert [edit(plants, name, toxicity="unknown")["toxicity"] for name in ("Datura", METEL)] == ["unknown"] * 2
+
+
+def test_a_remark_about_a_harmless_species_leaves_it_harmless(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", [TOMATO, NIGRUM])
+    edit(plants, TOMATO, toxicity="harmless")
+    load("list", [f"Solanum spp. (except {TOMATO})", f"{NIGRUM} (see {TOMATO})", f"{NIGRUM}; {TOMATO}"], tmp_path)
+    assert toxicity(plants) == {TOMATO: "harmless", NIGRUM: "toxic"}
+
+
+def test_correcting_a_class_does_not_mark_the_genus_that_it_was_taken_for(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", ["Ipomoea sp.", "Ipomoea batatas"])
+    edit(plants, "Ipomoea sp.", rename=METEL, toxicity="toxic")
+    assert toxicity(plants) == {METEL: "toxic", "Ipomoea batatas": "unknown"}
+
+
+def test_a_number_in_a_checklist_is_a_name_and_not_an_id(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", [TOMATO, NIGRUM])
+    load("checklist", ["2"], tmp_path)
+    assert toxicity(plants) == {TOMATO: "unknown", NIGRUM: "unknown", "2": "toxic"}
+
+
+def test_a_late_row_spares_a_species_of_a_genus_in_an_early_one(plants, tmp_path):
+    import_classes(plants, tmp_path / "photos", [TOMATO, NIGRUM])
+    rows = ["scientificName,toxic", "Solanum spp.,yes", *(f"plot {n}," for n in range(70)), f"{TOMATO},no"]
+    assert import_rows(plants, tmp_path, rows).skipped == []
+    assert [toxicity(plants)[name] for name in (TOMATO, NIGRUM)] == ["harmless", "toxic"]
+
+
+@pytest.mark.parametrize("is_toxic_first", [True, False])
+def test_a_misspelt_row_of_another_checklist_is_marked(plants, tmp_path, is_toxic_first):
+    toxic = ["scientificName,toxic,name:vi", f"Gelsemium elegans,yes,{ELEGANS}", f"{ACONITE},yes,Ô đầu"]
+    other = ["scientificName,name:fr", "doan truong thao,une liane", "Aconitum carmichaeli,aconit"]
+    for rows in [toxic, other] if is_toxic_first else [other, toxic]:
+        import_rows(plants, tmp_path, rows)
+    assert list(toxicity(plants).values()) == ["toxic"] * 4
+
+
+def test_two_rows_of_one_checklist_are_two_plants(plants, tmp_path):
+    import_rows(plants, tmp_path, ["scientificName,toxic", "Eucalyptus macrocarpa,yes", "Eucalyptus microcarpa,"])
+    assert toxicity(plants) == {"Eucalyptus microcarpa": "unknown", "Eucalyptus macrocarpa": "toxic"}
+
+
+def test_a_dry_run_of_a_released_project_reports_and_marks_nothing(named, tmp_path):
+    report = import_rows(named, tmp_path, ["scientificName,toxic", "Jasminum,yes", "Taxus,yes"], dry_run=True)
+    assert (report.unreached, set(toxicity(named).values())) == (["Taxus"], {"unknown"})

@@ -64,7 +64,7 @@ def import_photos(
 def _print_findings(report: "Report") -> None:
     print_unreached(report.unreached)
     print_list(
-        "Sent to review; correct these labels, or give --new-taxa if they are other plants",
+        "Taken to be doubtful spellings; correct them, or give --new-taxa if they are other plants",
         [f"{label!r} is nearly {name!r}" for label, name in report.similar.items()],
     )
     if report.columns:

@@ -12,7 +12,6 @@ from ratoon import guards, jobs, nomenclature, projects, publishing, taxa, taxon
 from ratoon.artifacts.metadata import add_metadata
 from ratoon.errors import Conflict, Invalid
 from ratoon.importing import checklist
-from ratoon.importing.entries import Naming
 from ratoon.jobs import Claim
 from ratoon.stores import Stores
 from ratoon.tables import Project, Split
@@ -114,7 +113,7 @@ def _provisional_classes(
     if times > 1:
         name = data.taxa[key].name if isinstance(key, int) else key
         raise Invalid(f"{times} of the labels mean {name!r}; each output needs a taxon of its own")
-    similar = checklist.similar_labels(session, project, {Naming(name=label) for label in labels})
+    similar = checklist.similar_labels(session, project, labels)
     if similar and not are_new_taxa:
         pairs = "; ".join(f"{label!r} is nearly {name!r}" for label, name in sorted(similar.items())[:5])
         raise Invalid(f"{pairs}. Spell such labels as the project does, or give --new-taxa if they are other plants")

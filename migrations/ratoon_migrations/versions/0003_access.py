@@ -93,7 +93,7 @@ def _complete_erasures(connection: sa.Connection) -> None:
     connection.execute(bands.delete().where(bands.c.observation_id.in_(erased)))
     for row in connection.execute(erased.add_columns(observations.c.received_at)).all():
         day = row.received_at.replace(hour=0, minute=0, second=0, microsecond=0)
-        blanked = {"received_at": day, "rank": day.replace(tzinfo=UTC).timestamp(), "group_id": str(uuid.uuid4())}
+        blanked = {"received_at": day, "rank": day.replace(tzinfo=UTC).timestamp()}
         connection.execute(observations.update().where(observations.c.id == row.id).values(blanked))
     of_erased = receipts.c.observation_id.in_(erased)
     connection.execute(receipts.update().where(of_erased, receipts.c.claim.is_not(None)).values(claim={"label": None}))

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from ratoon import formulas, projects
+from ratoon import formulas, projects, publishing
 from ratoon.batching import ahead
 from ratoon.errors import Conflict, Invalid, NotFound
 from ratoon.exporting import credits, darwin_core, records
@@ -87,6 +87,8 @@ def run(
 def _export(
     stores: Stores, name: str, folder: Path, put: Put, form: Form, pending: bool, show: Callable[[str, int, int], None]
 ) -> Report:
+    # An import that was cut off may have left a `sensitive` flag short of some of the taxa that it reaches.
+    publishing.catch_up(stores, name)
     report = Report()
     credited = credits.Credits()
     with stores.database.read() as session, ExitStack() as stack:

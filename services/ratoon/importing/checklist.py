@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from ratoon import guards, nomenclature, taxa, taxon_edits
 from ratoon.errors import Invalid, checked
 from ratoon.importing.entries import Naming
+from ratoon.name_matching import NameIndex
 from ratoon.tables import Project, Taxon
 from ratoon.text import fold
 from ratoon_edge import answers
@@ -30,13 +31,13 @@ def shared_names(namings: Iterable[Naming]) -> set[str]:
     return {name for name, names in bearers.items() if len(names) > 1}
 
 
-def similar_labels(session: Session, project: Project, namings: Collection[Naming]) -> dict[str, str]:
-    """The source's bare labels that are nearly, but not quite, the name of a taxon, each with that name.
+def similar_labels(session: Session, project: Project, labels: Collection[str]) -> dict[str, str]:
+    """The source's labels that are nearly, but not quite, the name of a taxon, each with that name.
 
     A source that has both spellings tells them apart itself. That is believed unless a warning hangs on it.
     """
-    meant = taxa.meanings_of(session, project, (naming.name for naming in namings), by_number=False)
-    unknown = [naming.name for naming in namings if not meant[naming.name] and naming == Naming(name=naming.name)]
+    meant = taxa.meanings_of(session, project, labels, by_number=False)
+    unknown = [label for label in labels if not meant[label]]
     if not unknown:
         return {}
     risky = guards.dangerous(session, project)
@@ -47,6 +48,14 @@ def similar_labels(session: Session, project: Project, namings: Collection[Namin
         for taxon in reversed(taxa.similar(session, project, label))
         if taxon not in in_source
     }
+
+
+def told_apart(rows: Collection[Naming]) -> set[str]:
+    """The names in a checklist that are nearly that of a flagged row in it. Two rows are two plants."""
+    names = sorted({row.name for row in rows})
+    flagged = {row.name for row in rows if row.toxicity == "toxic" or row.sensitive}
+    index = NameIndex(enumerate(names))
+    return {names[other] for name in flagged for other in index.misspelt(name)} - flagged
 
 
 def unshared(naming: Naming, shared: set[str]) -> Naming:

@@ -66,15 +66,20 @@ def run(
         project = projects.find(session, name)
     project_id, settings = project.id, project.settings
     total, namings = 0, set[Naming]()
+    listed = set[Naming]()
     for item in source.items():
         total += 1
         if not isinstance(item, Skipped) and item.taxon:
             namings.add(item.taxon)
+        if isinstance(item, Listed):
+            listed.add(item.taxon)
     if not total:
         raise Invalid("there is nothing to import: no photo, and no row below a header")
     with stores.database.read() as session:
-        similar = checklist.similar_labels(session, project, namings)
-    recorder = Recorder(checklist.shared_names(namings), similar, options.unverified, options.new_taxa)
+        similar = checklist.similar_labels(session, project, {naming.name for naming in namings})
+    recorder = Recorder(
+        checklist.shared_names(namings), checklist.told_apart(listed), similar, options.unverified, options.new_taxa
+    )
     recorder.report.columns, recorder.report.ignored_columns = source.titles, source.ignored
 
     with ExitStack() as stack:
@@ -132,29 +137,37 @@ def _record(stores: Stores, name: str, recorder: Recorder, batch: list[Prepared]
         project, now = projects.find(session, name, lock=True), stores.clock()
         photos = [one for one in batch if isinstance(one, tuple)]
         rows = [one for one in batch if isinstance(one, Listed)]
-        is_flagging = rows or any(
-            entry.taxon and (entry.taxon.toxicity or entry.taxon.sensitive) for entry, _ in photos
+        is_flagging = (
+            rows
+            or recorder.has_unmarked_names
+            or any(entry.taxon and (entry.taxon.toxicity or entry.taxon.sensitive) for entry, _ in photos)
         )
         were_dangerous = guards.dangerous(session, project) if is_flagging else None
         added_before = recorder.added_taxa
         recorder.taxa(session, project, rows)
+        if photos:
+            recorder.mark_toxic(session, project)
         recorder.photos(session, project, photos, now)
         # In the same transaction as the flags, or an import that was cut off would never catch up on it.
         if were_dangerous is not None and not options.dry_run:
-            taxon_edits.follow_up(session, project, were_dangerous, now)
-        elif were_dangerous is not None or recorder.added_taxa > added_before:
-            flags.spread(session, project)
+            taxon_edits.reopen(session, project, were_dangerous, now)
+        # Spreading the flags reads every taxon, so it waits for the end. If that never comes, the sweep does it.
+        if is_flagging or recorder.added_taxa > added_before:
+            project.taxa_changed = True
 
 
 def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> None:
     with stores.database.write() as session:
         project, now = projects.find(session, name, lock=True), stores.clock()
-        if recorder.has_look_alikes:
+        if project.taxa_changed or recorder.has_unmarked_names or recorder.has_look_alikes:
             were_dangerous = guards.dangerous(session, project)
+            recorder.mark_toxic(session, project)
             recorder.pair_look_alikes(session, project)
+            flags.spread(session, project)
+            project.taxa_changed = bool(project.version)
             if not options.dry_run:
-                taxon_edits.follow_up(session, project, were_dangerous, now)
-        if recorder.toxic_names and not recorder.report.skipped and _marks_a_class(session, project):
+                taxon_edits.reopen(session, project, were_dangerous, now)
+        if recorder.reached and not recorder.report.skipped and _marks_a_class(session, project):
             project.stored_settings = project.settings.changed({"toxic_list": "loaded"}).model_dump()
         # Sealed once, at the end, so that no run starts on the first few classes alone.
         is_queued = increments.advance(session, project, now)
@@ -163,8 +176,8 @@ def _finish(stores: Stores, name: str, recorder: Recorder, options: Options) -> 
     with stores.database.read() as session:
         project = projects.find(session, name)
         recorder.report.conclude(session, project, recorder.unmatched)
-        reached = taxon_edits.classes_reached(session, project, recorder.toxic_names)
-        recorder.report.unreached = [toxic for toxic in dict.fromkeys(recorder.toxic_names) if not reached[toxic]]
+        reached = taxon_edits.classes_reached(session, project, recorder.reached)
+        recorder.report.unreached = [toxic for toxic, classes in reached.items() if not classes]
 
 
 def _marks_a_class(session: Session, project: Project) -> bool:

@@ -23,20 +23,23 @@ CONTESTED = ("doubt", "disputed", "second_opinion")
 class Recorder:
     """Callers hold the project's lock."""
 
-    def __init__(self, shared_names: set[str], similar: Mapping[str, str], unverified: bool, new_taxa: bool) -> None:
+    def __init__(
+        self, shared_names: set[str], told_apart: set[str], similar: Mapping[str, str], unverified: bool, new_taxa: bool
+    ) -> None:
         """`similar` has the labels that are nearly a known name, which only `new_taxa` lets become taxa."""
         self.report, self.unmatched = Report(), Counter[str]()
-        # What a checklist's rows have marked as toxic.
-        self.toxic_names: list[str] = []
+        # The ids of the taxa that each of a checklist's toxic names has reached, and the names that are yet to.
+        self.reached: dict[str, set[int]] = {}
+        self._unmarked: list[str] = []
         self.added_taxa = 0
         self._shared, self._unverified = shared_names, unverified
+        self._told_apart = told_apart
         self._similar, self._new_taxa = similar, new_taxa
         self._ids: dict[Naming, int] = {}
         self._pairs: list[tuple[str, int, str]] = []
 
     def taxa(self, session: Session, project: Project, rows: Sequence[Listed]) -> None:
         """Takes rows of a checklist."""
-        toxic = []
         for row in rows:
             try:
                 # A row that says no more than `toxic` is a line of a toxic list, and may well name a whole genus.
@@ -47,18 +50,23 @@ class Recorder:
                 continue
             self.report.taxa += 1
             if row.taxon.toxicity == "toxic":
-                toxic.append(row.taxon.name)
-        if toxic:
-            flags.mark_toxic(session, project, toxic)
-            self.toxic_names += toxic
+                self._unmarked.append(row.taxon.name)
+
+    @property
+    def has_unmarked_names(self) -> bool:
+        return bool(self._unmarked)
+
+    def mark_toxic(self, session: Session, project: Project) -> None:
+        """Marks all that the toxic rows so far reach. It follows the last row, which may spare a species of a genus."""
+        if self._unmarked:
+            self.reached |= flags.mark_toxic(session, project, self._unmarked, by_number=False)
+            self._unmarked = []
 
     def _taxon(self, session: Session, project: Project, row: Listed) -> None:
         found = checklist.candidates(session, project, row.taxon, self._shared)
         found = found or checklist.annotated(session, project, row.taxon)
         checklist.check(found, row.taxon)
-        taxon = self._take(session, project, row.where, row.taxon, next(iter(found), None))
-        # Two rows of a checklist are two plants, however alike their names are.
-        taxon.is_distinct = taxon.is_distinct or not found
+        self._take(session, project, row.where, row.taxon, next(iter(found), None))
 
     def photos(
         self, session: Session, project: Project, batch: Sequence[tuple[Entry, StoredPhoto]], now: datetime
@@ -99,7 +107,9 @@ class Recorder:
         return entry.details.verified and not self._unverified and not self._awaits_confirmation(entry)
 
     def _awaits_confirmation(self, entry: Entry) -> bool:
-        return bool(entry.taxon and entry.taxon.name in self._similar and not self._new_taxa)
+        """Whether the label is nearly a known name, and nothing else in its row says which plant it is."""
+        is_bare = entry.taxon and entry.taxon == Naming(name=entry.taxon.name)
+        return bool(entry.taxon and is_bare and entry.taxon.name in self._similar and not self._new_taxa)
 
     def _new(self, session: Session, project: Project, entry: Entry, photo: StoredPhoto, now: datetime) -> Observation:
         entry.details.check_time(now)
@@ -172,7 +182,11 @@ class Recorder:
 
     def _take(self, session: Session, project: Project, where: str, naming: Naming, taxon: Taxon | None) -> Taxon:
         if taxon is None:
-            taxon = taxa.add(session, project, naming.name, is_distinct=naming.name in self._similar)
+            is_similar = naming.name in self._similar
+            is_distinct = self._new_taxa if is_similar else naming.name in self._told_apart
+            if is_similar and not is_distinct:
+                self.report.similar[naming.name] = self._similar[naming.name]
+            taxon = taxa.add(session, project, naming.name, is_distinct=is_distinct)
             self.added_taxa += 1
             self.unmatched[taxon.name] += 0
         if naming != Naming(name=naming.name):

@@ -13,16 +13,18 @@ from ratoon.tables import (
     Base,
     Contributor,
     FingerprintBand,
+    Job,
     LookAlike,
     Observation,
     Project,
+    Release,
     SplitCounter,
     Taxon,
     TaxonKey,
 )
 
 # Each after those that it refers to.
-COPIED = (Project, Contributor, Taxon, TaxonKey, LookAlike, Observation, FingerprintBand, SplitCounter)
+COPIED = (Project, Contributor, Taxon, TaxonKey, LookAlike, Observation, FingerprintBand, SplitCounter, Job, Release)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ class Small:
 class Report:
     # The names that a checklist marks as toxic, and that reach no class.
     unreached: list[str] = field(default_factory=list)
-    # The labels whose photos went to review because they are nearly the name of a taxon, each with that name.
+    # The unconfirmed labels that are nearly the name of a taxon, each with that name.
     similar: dict[str, str] = field(default_factory=dict)
     imported: int = 0
     # How many of those went to the review queue.

@@ -8,13 +8,13 @@ from sqlalchemy import Connection, func, select
 from sqlalchemy.exc import OperationalError
 
 from ratoon.database import Database
-from ratoon.tables import FingerprintBand, Observation, Receipt
+from ratoon.tables import FingerprintBand, Observation, Receipt, StandingReview
 
 # The most bytes that are rewritten after each erasure, and by the daily clean-up.
 AT_ONCE, DAILY = 32_000_000, 500_000_000
 # Writers queue behind a purge while it waits for readers, so it soon gives up.
 PATIENCE_MILLISECONDS = 1000
-TABLES = [kind.__tablename__ for kind in (Observation, Receipt, FingerprintBand)]
+TABLES = [kind.__tablename__ for kind in (Observation, Receipt, FingerprintBand, StandingReview)]
 
 
 def purge(database: Database, most_bytes: int) -> bool:

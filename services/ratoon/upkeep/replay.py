@@ -7,7 +7,7 @@ from typing import TypeVar
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from ratoon import contributors, guards, jobs, keys, releases, rollouts, taxon_edits, tokens
+from ratoon import contributors, erasure, guards, ingest, keys, releases, rollouts, taxon_edits, tokens
 from ratoon.batching import chunks
 from ratoon.config import Config
 from ratoon.errors import Conflict
@@ -22,7 +22,8 @@ from ratoon.journal.facts import (
     TaxonFact,
     TokenChanged,
 )
-from ratoon.tables import Account, Observation, Project, Receipt, Role, State, Token
+from ratoon.submission import Submission
+from ratoon.tables import Account, Observation, Project, Receipt, Role, Split, State, Token
 from ratoon.upkeep import taxon_replay
 from ratoon_edge.errors import RatoonError
 
@@ -122,23 +123,32 @@ def _withdraw(session: Session, project: Project, facts: Sequence[PhotoWithdrawn
         own = select(Observation).where(Observation.project_id == project.id, Observation.sha256.in_(chunk))
         found += session.scalars(own)
     erased = erased_photos(facts)
+    # A photo that is newer than the backup gets a blank row, so that it cannot come back and its bytes are deleted.
+    newer = [_blank_row(project, digest, now) for digest in sorted(erased - {row.sha256 for row in found})]
+    session.add_all(newer)
+    session.flush()
     to_erase = [row for row in found if row.sha256 in erased and not row.erased]
     to_withdraw = [row for row in found if row.sha256 not in erased and row.state != State.WITHDRAWN]
-    for observations, erase in ((to_erase, True), (to_withdraw, False)):
+    for observations, erase in ((to_erase + newer, True), (to_withdraw, False)):
         if observations:
             contributors.withdraw(session, project, observations, erase, now)
-    # These have no row, but the object store still has their bytes if the database was lost before they were deleted.
-    if newer := erased - {row.sha256 for row in found}:
-        jobs.queue(session, project, "erase", now, "withdrawal", photos=sorted(newer))
     return _counted(len(to_erase), "photos erased again") + _counted(len(to_withdraw), "photos withdrawn again")
+
+
+def _blank_row(project: Project, digest: str, now: datetime) -> Observation:
+    row = ingest.new(project, ingest.StoredPhoto(digest), Submission(), None, None, now)
+    row.group_id = row.public_id
+    row.split = Split.UNUSED
+    return row
 
 
 def _erase_claims(session: Session, project: Project, facts: Sequence[ClaimErased]) -> None:
     for fact in facts:
         if token := _token(session, project, fact):
-            own = select(Receipt).join(Observation).where(Receipt.token_id == token.id, Receipt.claim.is_not(None))
-            for receipt in session.scalars(own.where(Observation.sha256 == fact.sha256)):
-                receipt.claim = {"label": None}
+            photo = select(Observation.id).where(
+                Observation.project_id == project.id, Observation.sha256 == fact.sha256
+            )
+            erasure.blank_receipts(session, Receipt.token_id == token.id, Receipt.observation_id.in_(photo))
 
 
 def _edit_taxa(session: Session, project: Project, facts: Sequence[TaxonFact], now: datetime) -> list[str]:
