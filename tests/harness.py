@@ -189,4 +189,6 @@ class Plants:
         sweep(self.stores, lambda lane: None)
 
     def stored_objects(self):
-        return [path for path in (self.stores.config.home / "objects").rglob("*") if path.is_file()]
+        """The files of the object store, but for the journal."""
+        files = (path for path in (self.stores.config.home / "objects").rglob("*") if path.is_file())
+        return [path for path in files if path.parent.name != "journal"]

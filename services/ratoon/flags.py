@@ -23,7 +23,8 @@ def reach(catalogue: Catalogue, name: str, *, slips: bool = True) -> set[int]:
     family, a genus or a species; and, with `slips`, those whose names differ from it by diacritics or a slip.
     """
     reached = catalogue.every_name.same(name) | catalogue.scientific.narrower(name) | catalogue.groups.same(name)
-    return reached | catalogue.every_name.misspelt(name) if slips else reached
+    misspelt = catalogue.every_name.misspelt(name) if slips else set()
+    return reached | {taxon_id for taxon_id in misspelt if not catalogue.taxa[taxon_id].is_distinct}
 
 
 def reach_of_taxon(catalogue: Catalogue, taxon: Taxon) -> set[int]:
@@ -120,9 +121,17 @@ def mark_toxic(session: Session, project: Project, names: Iterable[str], *, by_n
 
 
 def take_back_entries(session: Session, project: Project, taxon: Taxon) -> None:
-    """Drops the entries of toxic lists that reached this taxon. The other taxa that they reached stay toxic."""
-    entries = set(taxon.listed_as)
-    for other in taxa.catalogue(session, project).taxa.values():
+    """Drops entries of toxic lists, for a taxon that is no longer toxic. Others that they reached stay toxic.
+
+    `harmless` is an exception to the entries for its genus, so only those that name the taxon itself go with it.
+    """
+    catalogue = taxa.catalogue(session, project)
+    entries = {entry for other in catalogue.taxa.values() for entry in other.listed_as}
+    if taxon.toxicity == "harmless":
+        entries = {entry for entry in entries if taxon.id in catalogue.scientific.named(entry)}
+    else:
+        entries = {entry for entry in entries if taxon.id in reach(catalogue, entry, slips=False)}
+    for other in catalogue.taxa.values():
         if not entries.isdisjoint(other.listed_as):
             other.listed_as = [entry for entry in other.listed_as if entry not in entries]
 

@@ -62,7 +62,7 @@ def change(session: Session, project: Project, label: str, changes: Changes, now
         known = taxa.catalogue(session, project)
         for name in changes.look_alikes:
             pair(session, taxon, flags.look_alikes(session, project, known, name, adds=False))
-    if changes.toxicity == "unknown":
+    if changes.toxicity in ("unknown", "harmless"):
         flags.take_back_entries(session, project, taxon)
     follow_up(session, project, were_dangerous, now)
     if changes.toxicity == "unknown" and taxon.toxicity == "toxic":
