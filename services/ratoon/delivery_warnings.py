@@ -12,15 +12,20 @@ NAMES_SHOWN = 5
 SWEEP_HINT = "The sweep sees to that within a minute; if this stays, check that it runs and has the signing key"
 
 
-def listed(session: Session, project: Project, now: datetime) -> list[str]:
-    """The warnings, the gravest first."""
+def urgent(session: Session, project: Project, now: datetime) -> list[str]:
+    """Warns of what should have reached devices and has not, and of releases that fail on them."""
     warnings = []
     if names := descriptions.undelivered(session, project):
         more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
         warnings.append(f"the models on offer do not yet warn of {', '.join(names[:NAMES_SHOWN])}{more}. {SWEEP_HINT}")
     if (offered := manifest.offered(project)) != manifest.intended(project):
         warnings.append(f"the last change has reached no device: {describe_offer(offered)}. {SWEEP_HINT}")
-    warnings += _reported_failures(session, project, now)
+    return warnings + _reported_failures(session, project, now)
+
+
+def routine(session: Session, project: Project, now: datetime) -> list[str]:
+    """Warns of a paused rollout, a rollback, and a manifest that is getting old."""
+    warnings = []
     if project.rollout and project.rollout.paused:
         warnings.append(f"the rollout of version {project.rollout.version} is paused, and later releases wait for it")
     newest = max(releases.listed(session, project), key=lambda release: release.weights_version, default=None)

@@ -99,7 +99,7 @@ def status(session: Session, project: Project, now: datetime) -> Status:
         stable_version=project.stable_version,
         needs=[] if project.version else _needs(session, project, by_state[State.PENDING], list(runs)),
         warnings=[
-            *delivery_warnings.listed(session, project, now),
+            *delivery_warnings.urgent(session, project, now),
             *_warnings(session, project, list(runs), now),
             *blocked,
             *last_backup.warnings(session, project, now),
@@ -164,6 +164,7 @@ def _warnings(session: Session, project: Project, runs: list[Job], now: datetime
         if run.result and not run.result["released"] and not any(one.request.get("run") == run.id for one in runs):
             outcome = "is held for an admin" if run.result["gate"]["held"] else "was refused"
             warnings.append(f"run {run.id} {outcome}: {run.result['reasons'][0]}")
+    warnings += delivery_warnings.routine(session, project, now)
     doubted = session.scalar(
         select(func.count()).where(
             Observation.project_id == project.id, Observation.state == State.PENDING, Observation.doubt.is_not(None)

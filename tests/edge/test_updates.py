@@ -5,8 +5,10 @@ from datetime import timedelta
 
 import httpx
 import pytest
+from sqlalchemy import update
 
 from ratoon import jobs
+from ratoon.tables import Token
 from ratoon_edge.policy import Conditions, Policy
 from ratoon_sim import synthetic
 from ratoon_trainer.execution import execute
@@ -40,9 +42,15 @@ def test_an_unchanged_manifest_is_a_304_and_the_running_version_is_reported(rele
     assert (statuses[-1], len(wire.downloads())) == (304, 1)
 
 
-@pytest.mark.parametrize(("behind", "patches"), [(1, 1), (3, 1), (5, 3)])
-def test_a_device_patches_its_way_to_the_very_bytes_that_the_gate_scored(released, start, tmp_path, behind, patches):
+@pytest.mark.parametrize(("behind", "is_known", "patches"), [(1, False, 1), (3, False, 1), (5, False, 3), (5, True, 1)])
+def test_a_device_patches_its_way_to_the_very_bytes_that_the_gate_scored(
+    released, start, tmp_path, behind, is_known, patches
+):
     start(released).sync()
+    if not is_known:
+        # A version that devices are known to run gets a patch of its own.
+        with released.stores.database.write() as session:
+            session.execute(update(Token).values(seen_at=None))
     for _ in range(behind):
         released.release()
     wire = Meddler()

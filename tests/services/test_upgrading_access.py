@@ -14,6 +14,7 @@ from ratoon_migrations import FOLDER
 
 START = datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 BLANKS = {int: 0, float: 0.0, bool: False, str: "", bytes: b"", dict: {}, datetime: START.replace(tzinfo=None)}
+TEACHER = {"teacher": "any", "teacher_weights": None, "teacher_size": 32}
 
 
 def day(number):
@@ -31,7 +32,7 @@ def first_schema(**rows):
         command.upgrade(alembic, "0001")
         metadata = MetaData()
         metadata.reflect(connection)
-        for name, listed in {"projects": [{"id": 1, "name": "plants"}], **rows}.items():
+        for name, listed in {"projects": [{"id": 1, "name": "plants", "stored_settings": TEACHER}], **rows}.items():
             table = metadata.tables[name]
             needed = {column.name: BLANKS.get(column.type.python_type, {}) for column in table.c if not column.nullable}
             if "project_id" in needed:

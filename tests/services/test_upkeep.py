@@ -74,6 +74,7 @@ def test_an_embedded_home_moves_to_postgresql_and_s3_and_is_backed_up_from_there
     released.as_("admin").post(
         "taxa/merge", json={"name": synthetic.label(0), "into": synthetic.label(3)}
     ).raise_for_status()
+    publishing.catch_up(released.stores, "plants")
     config = Config(home=tmp_path / "other", database_url=postgres_url, s3_url=s3_url)
     with Stores(config) as stores, serving(stores) as url:
         assert backups.restore(stores, released.stores.config.home, quietly).missing == []
