@@ -22,6 +22,8 @@ ONE_SLIP_LETTERS = 6
 TWO_SLIPS_LETTERS = 16
 
 LIST_MARKER = re.compile(r"^\W*(\d+[.)]\s+)?((all|genus|family)\s+)?", re.IGNORECASE)
+MARKUP = re.compile(r"</?[a-z]+>|&nbsp;|\*")
+PUNCTUATION = re.compile(r"[\W_]+")
 SUBGENUS = re.compile(r"^([A-Z][a-z]+) \([A-Z][a-z]+\)(?= [a-z]{3})")
 SEPARATOR = re.compile(r"[,;:|/=()\[\]]| [-\N{EN DASH}\N{EM DASH}] | or ")
 # `and` parts two names only before a genus, since it is also a word of common names.
@@ -56,7 +58,8 @@ class Spelling:
 @lru_cache(maxsize=200_000)
 def spelling(name: str) -> Spelling:
     """Takes a name apart. The stem of `Ricinus communis L. (castor bean)` is `ricinus communis`."""
-    text = AND_GENUS.sub(",", CONTRAST.sub("", SUBGENUS.sub(r"\1", LIST_MARKER.sub("", name))))
+    text = SUBGENUS.sub(r"\1", _without_list_marks(name))
+    text = AND_GENUS.sub(",", CONTRAST.sub("", text))
     main, *asides = [part.strip() for part in SEPARATOR.split(text) if plain(part)] or [name]
     stem = " ".join(_stem_words(main))
     # A family or a genus beside a name says where the plant belongs, and not that all its kin are meant.
@@ -68,7 +71,7 @@ def spelling(name: str) -> Spelling:
     return Spelling(
         whole=plain(nomenclature.key(name)),
         stem=plain(stem),
-        accented_stem=fold(stem),
+        accented_stem=fold(PUNCTUATION.sub(" ", stem)),
         asides=tuple(plain(" ".join(_stem_words(aside))) for aside in asides),
         scientific_asides=tuple(plain(" ".join(_stem_words(aside))) for aside in scientific),
     )
@@ -80,10 +83,15 @@ def listed_names(entry: str) -> tuple[str, list[str]]:
     The name is as written. In a list of species, what follows a binomial is an author or a remark, so the binomial
     alone is a synonym.
     """
-    name = LIST_MARKER.sub("", entry).strip("\"' ,;") or entry
+    name = _without_list_marks(entry).strip("\"' ,;") or entry
     binomial = " ".join(name.split()[:2])
-    is_binomial = binomial == binomial.capitalize() and fold(binomial) == spelling(name).accented_stem
+    is_binomial = binomial == binomial.capitalize() and plain(binomial) == spelling(name).stem
     return name, [binomial] if is_binomial and nomenclature.key(binomial) != nomenclature.key(name) else []
+
+
+def _without_list_marks(entry: str) -> str:
+    """Drops the bullet or number in front of a list's entry, and the markup and footnote marks in it."""
+    return LIST_MARKER.sub("", MARKUP.sub("", entry))
 
 
 def _stem_words(name: str) -> list[str]:

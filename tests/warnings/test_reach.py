@@ -58,6 +58,7 @@ def catalogue():
         *((name, [NIGRUM]) for name in ("Solanum nigrum (Solanum)", f"{NIGRUM} - often mistaken for: {TOMATO}")),
         *((name, [METEL, FEROX]) for name in ("Datura metel, D. ferox", "Thorn apple (Datura)")),
         *((name, [CASTOR, ACONITE]) for name in ("Aconitum, Ricinus", "Aconitum spp. and Ricinus spp.")),
+        *((name, [METEL]) for name in ("**Datura metel**", "<i>Datura metel</i>&nbsp;L.", "Datura metel†")),
         ("plot 1", ["plot 1"]),
         ("Bean (leaf)", ["Bean (leaf)"]),
         *((name, []) for name in ("Datura stramonium", "Solanum dulcamara", "Solanum sp. 2", "plot 3", "?", "L.")),
