@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 
 from rapidfuzz import process
@@ -20,6 +20,8 @@ from ratoon.text import fold, plain
 # A name needs this many letters before one wrong letter is likelier a slip than another word, and this many for two.
 ONE_SLIP_LETTERS = 6
 TWO_SLIPS_LETTERS = 16
+# How many letters at its start or its end a name has to share with another for the two to be compared.
+SHORT_EDGE, LONG_EDGE = 2, 3
 
 LIST_MARKER = re.compile(r"^\W*(\d+[.)]\s+)?((all|genus|family)\s+)?", re.IGNORECASE)
 MARKUP = re.compile(r"</?[a-z]+>|&nbsp;|\*")
@@ -115,21 +117,34 @@ def _stem_words(name: str) -> list[str]:
 
 
 class _SlipFinder:
-    """Finds the plain names that differ from one by no more than spacing, an epithet's gender or a slip of the pen."""
+    """Finds the plain names that differ from one by no more than spacing, an epithet's gender or a slip of the pen.
+
+    It compares only names that start or end alike, since a checklist has too many to compare each with each.
+    """
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names = list(names)
-        self._forms = {form: [form(name) for name in self._names] for form in (_letters, _letters_in_one_gender)}
+        # For each start or end, the letters of the names that have it, and those names.
+        self._by_edge = defaultdict[str, tuple[list[str], list[str]]](lambda: ([], []))
+        for name in names:
+            for letters in _forms(name):
+                for edge in {*_edges(letters, SHORT_EDGE), *_edges(letters, LONG_EDGE)}:
+                    self._by_edge[edge][0].append(letters)
+                    self._by_edge[edge][1].append(name)
 
     def near(self, name: str) -> set[str]:
         found = set()
-        for form, known in self._forms.items():
-            letters = form(name)
-            close = process.extract(
-                letters, known, scorer=OSA.distance, score_cutoff=_slips_allowed(letters), limit=None
-            )
-            found |= {self._names[index] for other, slips, index in close if slips <= _slips_allowed(other)}
-        return {other for other in found if _counters(other) == _counters(name) or _letters(other) == _letters(name)}
+        for letters in _forms(name):
+            # One slip touches at most two letters in a row, so it leaves one of two edges that far apart intact.
+            for edge in _edges(letters, LONG_EDGE if len(letters) >= 2 * LONG_EDGE + 2 else SHORT_EDGE):
+                known, owners = self._by_edge.get(edge, ([], []))
+                most = _slips_allowed(letters)
+                close = process.extract(letters, known, scorer=OSA.distance, score_cutoff=most, limit=None)
+                found |= {owners[index] for other, slips, index in close if slips <= _slips_allowed(other)}
+        return {other for other in found if _counters(other) == _counters(name) or _forms(other) == _forms(name)}
+
+
+def _edges(letters: str, length: int) -> tuple[str, str]:
+    return f"{letters[:length]}-", f"-{letters[-length:]}"
 
 
 def _slips_allowed(letters: str) -> int:
@@ -138,12 +153,10 @@ def _slips_allowed(letters: str) -> int:
     return 1 if len(letters) >= ONE_SLIP_LETTERS else 0
 
 
-def _letters(name: str) -> str:
-    return name.replace(" ", "")
-
-
-def _letters_in_one_gender(name: str) -> str:
-    return _letters(GENDER.sub("a", name) if " " in name else name)
+def _forms(name: str) -> set[str]:
+    """A name's letters as written, and with its epithet in the feminine."""
+    feminine = GENDER.sub("a", name) if " " in name else name
+    return {name.replace(" ", ""), feminine.replace(" ", "")}
 
 
 def _counters(name: str) -> list[str]:
@@ -169,8 +182,14 @@ class NameIndex:
                 self._by_aside[aside].add(taxon_id)
             for start in {*_starts(forms.stem), *_starts(forms.whole), *_abbreviated(forms.stem)} - {forms.stem}:
                 self._by_start[start].add(taxon_id)
-        self._stems = _SlipFinder(self._by_stem)
-        self._wholes = _SlipFinder(self._by_whole)
+
+    @cached_property
+    def _stems(self) -> _SlipFinder:
+        return _SlipFinder(self._by_stem)
+
+    @cached_property
+    def _wholes(self) -> _SlipFinder:
+        return _SlipFinder(self._by_whole)
 
     def named(self, name: str) -> set[int]:
         """The taxa whose stem is this name's."""
