@@ -142,9 +142,8 @@ def look_alikes(session: Session, project: Project, catalogue: Catalogue, name: 
     A genus or a family becomes a taxon, so that its later species warn too. With `adds`, which is for a
     checklist, so does an unknown name, and a number is not taken for an id.
     """
-    named = {
-        taxon.id for taxon in taxa.meanings(session, project, name, by_number=not adds)
-    } | catalogue.every_name.same(name)
+    meant = taxa.meanings(session, project, name, by_number=not adds)
+    named = {taxon.id for taxon in meant} | catalogue.every_name.same(name)
     is_group = catalogue.scientific.narrower(name) or catalogue.groups.same(name)
     if named and (catalogue.scientific.same(name) or not is_group):
         return named
@@ -175,13 +174,13 @@ def resolve_label(session: Session, project: Project, label: str, *, is_new: boo
         return known
     similar = taxa.similar(session, project, label)
     if similar and not is_new:
-        raise SimilarName(f"{describe_similar(label, similar)}. Give that name, or `new_taxon` if it is another plant")
+        raise SimilarName(f"{_describe_similar(label, similar)}. Give that name, or `new_taxon` if it is another plant")
     taxon = taxa.add(session, project, label, is_distinct=bool(similar))
     spread(session, project)
     return taxon
 
 
-def describe_similar(label: str, similar: Sequence[Taxon]) -> str:
+def _describe_similar(label: str, similar: Sequence[Taxon]) -> str:
     """Says which taxa a label nearly names, as the start of a message."""
     names = [f"{taxon.name!r}{' (toxic)' if taxon.toxicity == 'toxic' else ''}" for taxon in similar[:3]]
     return f"{label!r} is nearly a name of {' or '.join(names)}"

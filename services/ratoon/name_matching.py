@@ -30,8 +30,10 @@ SUBGENUS = re.compile(r"^([A-Z][a-z]+) \([A-Z][a-z]+\)(?= [a-z]{3})")
 SEPARATOR = re.compile(r"[,;:|/=()\[\]]| [-\N{EN DASH}\N{EM DASH}] | or ")
 # `and` parts two names only before a genus, since it is also a word of common names.
 AND_GENUS = re.compile(r" (?:and|&) (?=[A-Z][a-z]+(?:a|us|um|is|on)\b|[A-Z]\. ?[a-z])")
-# What follows these words is about other plants.
-CONTRAST = re.compile(r"\W+(?:except|excl\w*|not|unlike|other than|\w* ?(?:mistaken|confused)|resembles)\b.*", re.I)
+# What follows these words is about other plants, unless it is the end of a name like `touch-me-not`.
+CONTRAST = re.compile(
+    r"\W+(?:except|excl|excluding|(?<!me\W)not|unlike|other than|\w* ?(?:mistaken|confused)|resembles)\b.*", re.I
+)
 ABBREVIATED = re.compile(r"[A-Z]\. ?[a-z]{3}")
 FAMILY = re.compile(r"\w+aceae", re.IGNORECASE)
 ANY_SPECIES = frozenset({"sp", "spp", "spec", "species"})

@@ -59,6 +59,7 @@ def catalogue():
         *((name, [METEL, FEROX]) for name in ("Datura metel, D. ferox", "Thorn apple (Datura)")),
         *((name, [CASTOR, ACONITE]) for name in ("Aconitum, Ricinus", "Aconitum spp. and Ricinus spp.")),
         *((name, [METEL]) for name in ("**Datura metel**", "<i>Datura metel</i>&nbsp;L.", "Datura metel†")),
+        ("Touch-me-not (Ricinus communis)", [CASTOR]),
         ("plot 1", ["plot 1"]),
         ("Bean (leaf)", ["Bean (leaf)"]),
         *((name, []) for name in ("Datura stramonium", "Solanum dulcamara", "Solanum sp. 2", "plot 3", "?", "L.")),
