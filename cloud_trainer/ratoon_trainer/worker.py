@@ -7,6 +7,7 @@ native library, or the kernel's out-of-memory killer, ends one attempt and not t
 import contextlib
 import logging
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ from collections.abc import Collection
 from typing import Any
 
 from celery import signals
+from celery.worker import state
 
 from ratoon import broker, jobs
 from ratoon.config import Config
@@ -74,6 +76,12 @@ def work(stores: Stores, lanes: Collection[Lane] = tuple(Lane)) -> None:
         for event in (stopping, *called.values()):
             event.set()
 
+    def stop_early(*_: object) -> None:
+        """Does what Celery's handler will once it is installed. An exit raised while Celery starts can be swallowed."""
+        stop()
+        state.should_stop = os.EX_OK
+
+    signal.signal(signal.SIGTERM, stop_early)
     threads = [threading.Thread(target=serve, args=[lane], daemon=True) for lane in lanes]
     app.task(name=broker.WORK)(call)
     signals.worker_shutting_down.connect(stop, weak=False)

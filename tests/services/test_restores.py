@@ -306,6 +306,7 @@ def test_erased_photos_stay_erased_and_withdrawn_ones_withdrawn(plants, backup, 
         ("withdrawn", True, None),
         ("withdrawn", False, PLACE["latitude"]),
         ("pending", False, PLACE["latitude"]),
+        ("withdrawn", True, None),
     ]
     with restored.stores.database.read() as session:
         assert not any(claim and any(claim.values()) for claim in session.scalars(select(Receipt.claim)))

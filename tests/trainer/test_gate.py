@@ -57,8 +57,8 @@ def test_small_losses_cannot_add_up_because_the_bar_is_the_best_release():
 
 
 def test_the_best_of_many_releases_is_allowed_its_luck():
-    assert verdict(first(171), [*[first(175)] * 18, first(180), first(175)]).passed
-    assert not verdict(first(171), [first(180), *[first(175)] * 19]).passed
+    assert verdict(first(171), [first(180), first(175)], best_picked_from=19).passed
+    assert not verdict(first(171), [first(180), first(175)], best_picked_from=1).passed
 
 
 def test_the_best_release_never_blocks_what_is_as_good_as_the_incumbent():
