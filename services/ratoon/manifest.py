@@ -37,6 +37,11 @@ def offered(project: Project) -> Offered:
     return Offered(document["version"], rollout.get("version"), rollout.get("percent"), rollout.get("paused", False))
 
 
+def issued_at(project: Project) -> datetime:
+    """When the manifest that devices are served was written."""
+    return datetime.fromisoformat(json.loads(project.manifest)["issued_at"])
+
+
 def intended(project: Project) -> Offered:
     """What the manifest will say once it is signed again."""
     if rollout := project.rollout:

@@ -1,6 +1,5 @@
 """Publishes releases and signs manifests, always under the project's lock. The gateway never gets here."""
 
-import json
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
@@ -16,7 +15,7 @@ from ratoon_edge.trust import MANIFEST
 
 # A manifest is signed again once this share of its life has passed, which leaves the rest to mend an outage.
 RESIGN_AFTER = 0.25
-# Edits to taxa come in bursts, and one release can carry all that were made in this time.
+# Edits to taxa come in bursts, so the sweep leaves this long after a signing, and one release carries them all.
 EDIT_PAUSE = timedelta(seconds=30)
 
 
@@ -41,10 +40,7 @@ def publish(stores: Stores, session: Session, project: Project, job: Job, draft:
 
 
 def needs_signing(project: Project, now: datetime) -> bool:
-    if (
-        project.taxa_changed
-        and abs(now - datetime.fromisoformat(json.loads(project.manifest)["issued_at"])) > EDIT_PAUSE
-    ):
+    if project.taxa_changed and abs(now - manifest.issued_at(project)) > EDIT_PAUSE:
         return True
     life = timedelta(days=project.settings.manifest_days)
     return project.expires_at is None or project.expires_at - now < (1 - RESIGN_AFTER) * life

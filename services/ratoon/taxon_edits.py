@@ -39,7 +39,7 @@ class Changes(BaseModel):
 class ToxicListReport(BaseModel):
     """What a list of toxic names did."""
 
-    unreached: list[str] = Field(description="Names that reach no class, so no photo is named as one. Check these")
+    unreached: list[str] = Field(description="Names that reach no class; check their spelling")
     classes: dict[str, list[str]] = Field(description="The classes that each other name reaches")
     added: list[str] = Field(description="Names that the project did not know, which are taxa now")
 
@@ -127,7 +127,7 @@ def load_toxic(session: Session, project: Project, names: Sequence[str], now: da
 
 
 def classes_reached(session: Session, project: Project, reached: Mapping[str, set[int]]) -> dict[str, list[str]]:
-    """For each name that `flags.mark_toxic` took, the toxic classes that it reaches: those with photos, or outputs."""
+    """For each name of a toxic list, the toxic taxa that it reaches which have photos or are in the model."""
     known = taxa.catalogue(session, project)
     is_photographed = select(Observation.id).where(Observation.taxon_id == Taxon.id).exists()
     classes = set(session.scalars(select(Taxon.id).where(Taxon.project_id == project.id, is_photographed)))
@@ -157,7 +157,7 @@ def _unpair(session: Session, taxon: Taxon) -> None:
 
 
 def follow_up(session: Session, project: Project, were_dangerous: set[int], now: datetime) -> None:
-    """Spreads the flags after a change to taxa, and reopens the reviews that the change makes too few."""
+    """Spreads the flags after a change to taxa, and sends back photos that now need a second expert."""
     flags.spread(session, project)
     reopen(session, project, were_dangerous, now)
 

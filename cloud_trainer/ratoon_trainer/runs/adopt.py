@@ -107,9 +107,8 @@ def _provisional_classes(
     project = projects.find(session, data.project)
     found = [taxa.named(session, project, label, by_number=False) for label in labels]
     classes = [data.taxa[taxon.id] if taxon else Class(-2 - n, labels[n]) for n, taxon in enumerate(found)]
-    key, times = Counter(taxon.id if taxon.id > 0 else nomenclature.key(taxon.name) for taxon in classes).most_common(
-        1
-    )[0]
+    keys = Counter(taxon.id if taxon.id > 0 else nomenclature.key(taxon.name) for taxon in classes)
+    key, times = keys.most_common(1)[0]
     if times > 1:
         name = data.taxa[key].name if isinstance(key, int) else key
         raise Invalid(f"{times} of the labels mean {name!r}; each output needs a taxon of its own")
